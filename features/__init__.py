@@ -1,0 +1,1 @@
+"""Feature maps, and the frozen networks that some are read from."""

@@ -1,0 +1,1 @@
+"""Everything with side effects: commands, settings, simulators, training and the store."""

@@ -1,0 +1,1 @@
+"""Training DQN and TD3 targets."""

@@ -34,7 +34,9 @@ class FastDQN(Trainer, DQN):
             best = self._q_target.forward(next_observations)[-1].amax(0, keepdim=True)
             trace = self._q.forward(observations)
             errors = trace[-1].gather(0, actions).sub_(torch.addcmul(rewards, discounts, best))
-            self._q.backward(trace, trace[-1].zero_().scatter_(0, actions, errors.clamp_(-1, 1).div_(batch_size)))
+            self._q.backward(
+                trace, trace[-1].zero_().scatter_(0, actions, errors.clamp_(-1, 1).div_(batch_size))
+            )
             norm = float(optimizer.gradients.dot(optimizer.gradients)) ** 0.5 + 1e-6
             if norm > self.max_grad_norm:
                 optimizer.gradients.mul_(self.max_grad_norm / norm)

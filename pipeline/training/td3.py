@@ -16,10 +16,7 @@ class FastTD3(Trainer, TD3):
     def _setup_model(self) -> None:
         super()._setup_model()
         self.optimizers = {"actor": FlatAdam(self.actor), "critic": FlatAdam(self.critic)}
-        self._lagged = {
-            "actor": flatten(self.actor_target)[0],
-            "critic": flatten(self.critic_target)[0],
-        }
+        self._lagged = {"actor": flatten(self.actor_target)[0], "critic": flatten(self.critic_target)[0]}
         self._actor = Backprop(self.actor.mu, self.bfloat16)
         self._actor_target = Backprop(self.actor_target.mu, self.bfloat16)
         self._critics = [Backprop(q, self.bfloat16) for q in self.critic.q_networks]

@@ -1,4 +1,4 @@
-"""What the DQN and TD3 trainers share: acting, sampling, and the state that a resumed run needs."""
+"""What the DQN and TD3 trainers share: acting and sampling."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,0 +1,34 @@
+"""`make bench`: every benchmark in turn, on one pinned core, as a Markdown table."""
+
+import argparse
+import os
+from pathlib import Path
+
+from benchmarks import collection, commands, estimation, training
+from benchmarks.timing import Bench, row
+from shiftlab.pipeline.threads import use_one_thread
+
+BENCHMARKS = {
+    "td3": training.td3,
+    "dqn": training.dqn,
+    "td3-profile": training.td3_profile,
+    "collection": collection.collection,
+    "moments": estimation.moments,
+    "curves": estimation.curves,
+    "commands": commands.commands,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
+parser.add_argument("--store", type=Path, default=Path("store"), help="reuses the quick profile's work")
+parser.add_argument("--repeats", type=int, default=5)
+options = parser.parse_args()
+if unknown := set(options.names) - set(BENCHMARKS):
+    parser.error(f"no benchmark {min(unknown)}; allowed: {', '.join(BENCHMARKS)}")
+
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+use_one_thread()
+row("Work", "shiftlab", "Baseline", "Ratio: median (range)")
+row(*["---"] * 4)
+for name in options.names or BENCHMARKS:
+    BENCHMARKS[name](Bench(options.store.absolute(), options.repeats))

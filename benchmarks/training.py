@@ -1,0 +1,106 @@
+"""Training steps a second, environment and updates together."""
+
+import subprocess
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+from stable_baselines3 import DQN, TD3
+
+from benchmarks.timing import Bench, figure, row, seconds
+from shiftlab.pipeline.settings import Td3
+from shiftlab.pipeline.simulators.task import Task
+from shiftlab.pipeline.stages.train import training_plan
+from shiftlab.pipeline.training.loop import Plan
+from shiftlab.pipeline.training.resume import Replayable
+
+PEERS_PYTHON = ".bench/peers/bin/python"
+STEPS = 400
+WARM_UPDATES = 3000
+"""Ours skips silent units, and an untrained network has almost none."""
+
+
+def changed(plan: Plan, **settings: Any) -> Plan:
+    return replace(plan, algorithm=replace(plan.algorithm, **settings))
+
+
+def zoo(plan: Plan) -> Plan:
+    """RL Zoo's TD3 settings for the MuJoCo tasks."""
+    settings = {"batch_size": 256, "learning_starts": 10_000, "train_freq": 1, "gradient_steps": 1}
+    return replace(changed(plan, learning_rate=1e-3, **settings), hidden=(400, 300))
+
+
+def stock(task: Task, plan: Plan) -> Any:
+    env = task.make()
+    return (TD3 if isinstance(plan.algorithm, Td3) else DQN)("MlpPolicy", env, **plan.sb3_arguments(env))
+
+
+def ours(task: Task, plan: Plan) -> Any:
+    return plan.trainer(Replayable(task.make(), plan.seed))
+
+
+def rate(
+    make: Callable[[Task, Plan], Any], task: Task, plan: Plan, steps: int = STEPS
+) -> Callable[[], float]:
+    model = make(task, changed(plan, learning_starts=1000)).learn(
+        1000 + (WARM_UPDATES if make is ours else 16)
+    )
+    return lambda: steps / seconds(lambda: model.learn(steps, reset_num_timesteps=False))
+
+
+def td3(bench: Bench) -> None:
+    job = bench.experiment("env=hopper").job
+    plan = changed(training_plan(job), batch_size=256)
+    command = [PEERS_PYTHON, "benchmarks/sbx_worker.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+        def sbx() -> float:
+            print(STEPS, file=worker.stdin, flush=True)
+            return float(worker.stdout.readline())
+
+        sbx()
+        contenders = {
+            "ours": rate(ours, job.task, plan),
+            "SB3": rate(stock, job.task, changed(plan, train_freq=1, gradient_steps=1)),
+            "SBX, `train_freq=8`": sbx,
+        }
+        bench.compare("TD3, Hopper, 256×256, batch 256", "steps/s", contenders)
+    for env in ("hopper", "halfcheetah"):
+        job = bench.experiment(f"env={env}").job
+        plan = training_plan(job)
+        contenders = {"ours": rate(ours, job.task, plan), "SB3, RL Zoo's": rate(stock, job.task, zoo(plan))}
+        bench.compare(f"TD3, {job.task.id}, each at its own settings", "steps/s", contenders)
+
+
+def dqn(bench: Bench) -> None:
+    job = bench.experiment("env=mountaincar").job
+    contenders = {
+        name: rate(make, job.task, training_plan(job), 1600)
+        for name, make in [("ours", ours), ("SB3", stock)]
+    }
+    bench.compare("DQN, MountainCar, RL Zoo's settings", "steps/s", contenders)
+
+
+def td3_profile(bench: Bench) -> None:
+    """Where a step of ours goes, by timing its matrix products again on their own."""
+    job = bench.experiment("env=hopper").job
+    model = ours(job.task, changed(training_plan(job), batch_size=256, learning_starts=1000))
+    model.learn(1000 + WARM_UPDATES)
+    step = seconds(lambda: model.learn(STEPS, reset_num_timesteps=False)) / STEPS
+    update = seconds(lambda: model.train(STEPS, 256)) / STEPS
+    with torch.profiler.profile(record_shapes=True) as profile:
+        model.train(8, 256)
+    shapes = [event.input_shapes[:2] for event in profile.events() if event.name == "aten::mm"]
+    operands = [
+        (torch.rand(left), torch.rand(right), torch.empty(left[0], right[1])) for left, right in shapes
+    ]
+    products = sum(min(seconds(lambda: torch.mm(a, b, out=c)) for _ in range(5)) for a, b, c in operands) / 8  # noqa: B023
+    gigaflop = sum(2e-9 * left[0] * left[1] * right[1] for left, right in shapes) / 8
+    parts = {
+        f"matrix products ({gigaflop:.2f} GFLOP at {figure(gigaflop / products)} GFLOP/s)": products,
+        "the rest of the update": update - products,
+        "acting and the environment": step - update,
+    }
+    for name, part in parts.items():
+        row(f"A TD3 step at batch 256: {name}", f"{1e3 * part:.2f} ms ({part / step:.0%})", "", "")

@@ -1,0 +1,2 @@
+id: CartPole-v1
+max_steps: 200

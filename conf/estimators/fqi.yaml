@@ -1,0 +1,2 @@
+fqi:
+  function: shiftlab.offline:fqi

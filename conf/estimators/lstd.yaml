@@ -1,0 +1,2 @@
+lstd:
+  function: shiftlab.offline:lstd

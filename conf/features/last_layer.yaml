@@ -1,0 +1,2 @@
+last_layer:
+  function: shiftlab.features.last_layer:last_layer

@@ -1,0 +1,72 @@
+"""Random Fourier features of a Gaussian kernel, with the bandwidth chosen offline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from shiftlab.offline import BlockFeatures, Discrete, FeatureMap, Policy, Transitions
+from shiftlab.offline.selection import held_out_td_error
+from shiftlab.offline.spaces import ActionSpace
+from shiftlab.offline.transitions import Array
+
+BANDWIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)
+DISTANCE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Fourier:
+    """√(2/D)·cos(W(x − mean) + b), with x = (s, a), or x = s in the block of a discrete action."""
+
+    mean: Array
+    frequencies: Array
+    phases: Array
+    bandwidth: float
+
+    def feature_map(self, actions: ActionSpace) -> FeatureMap:
+        if isinstance(actions, Discrete):
+            return BlockFeatures(self._waves, actions.count)
+        return lambda states, taken: self._waves(np.concatenate([states, taken], axis=1))
+
+    def _waves(self, inputs: Array) -> Array:
+        angles: Array = (inputs - self.mean).astype(np.float32) @ self.frequencies
+        angles += self.phases
+        np.cos(angles, out=angles)
+        angles *= np.float32(np.sqrt(2 / len(self.phases)))
+        return angles
+
+    @classmethod
+    def draw(cls, inputs: Array, dimension: int, bandwidth: float, seed: int) -> Self:
+        """For standardised `inputs`, at `bandwidth` times their median distance."""
+        rng = np.random.default_rng(seed)
+        mean, sd = inputs.mean(axis=0, dtype=np.float64), inputs.std(axis=0, dtype=np.float64)
+        # A column that varies only by float32 rounding is constant.
+        sd[sd <= 1e-6 * np.abs(mean)] = 1
+        distances = pdist(inputs[rng.permutation(len(inputs))[:DISTANCE_ROWS]] / sd)
+        median = np.median(distances[distances > 0]) if distances.any() else 1.0
+        frequencies = rng.normal(size=(len(sd), dimension)) / (sd[:, None] * median * bandwidth)
+        phases = rng.uniform(0, 2 * np.pi, dimension)
+        return cls(mean, frequencies.astype(np.float32), phases.astype(np.float32), bandwidth)
+
+
+def fourier(
+    data: Transitions,
+    policy: Policy,
+    actions: ActionSpace,
+    gamma: float,
+    seed: int,
+    dimension: int = 512,
+    bandwidths: Sequence[float] = BANDWIDTHS,
+    selection_ridge: float = 1e-8,
+) -> Fourier:
+    """The draw, among `bandwidths`, under which LSTD's held-out TD error on `data` is least."""
+    if isinstance(actions, Discrete):
+        inputs, dimension = data.observations, max(dimension // actions.count, 1)
+    else:
+        inputs = np.concatenate([data.observations, data.actions], axis=1)
+    return min(
+        (Fourier.draw(inputs, dimension, bandwidth, seed) for bandwidth in bandwidths),
+        key=lambda draw: held_out_td_error(data, policy, draw.feature_map(actions), gamma, selection_ridge),
+    )

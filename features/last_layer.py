@@ -1,0 +1,24 @@
+"""The last hidden layer of the target's own Q-network, in which its Q is exactly linear."""
+
+import numpy as np
+
+from shiftlab.features.networks import Agent
+from shiftlab.offline import BlockFeatures, Discrete, FeatureMap
+from shiftlab.offline.transitions import Array
+
+
+def last_layer(policy: Agent) -> FeatureMap:
+    """The first critic's at (s, a), or a DQN's at s in the block of a, with a constant 1."""
+    if not isinstance(policy, Agent) or not policy.has_q_network:
+        raise ValueError("last_layer features need a policy with a Q-network; use fourier")
+    if isinstance(policy.actions, Discrete):
+        return BlockFeatures(
+            lambda states: _with_constant(policy.actor.hidden(policy.inputs(states))), policy.actions.count
+        )
+    return lambda states, actions: _with_constant(
+        policy.critics[0].hidden(policy.critic_inputs(states, actions))
+    )
+
+
+def _with_constant(hidden: Array) -> Array:
+    return np.concatenate([hidden, np.ones((len(hidden), 1), hidden.dtype)], axis=1)

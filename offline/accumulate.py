@@ -1,0 +1,72 @@
+"""From rows, a policy and a feature map to moments, a chunk at a time."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftlab.offline.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products
+from shiftlab.offline.transitions import Array, FeatureMap, Policy, Transitions, share_states
+
+MAX_DIMENSION = 8192
+
+
+@dataclass(frozen=True)
+class BlockFeatures:
+    """φ(s, a) for `count` discrete actions: the features of s in block a, and zeros elsewhere."""
+
+    of_states: Callable[[Array], Array]
+    count: int
+
+    def __call__(self, observations: Array, actions: Array) -> Array:
+        features = self.of_states(observations)
+        blocks = np.zeros((len(features), self.count, features.shape[1]), features.dtype)
+        blocks[np.arange(len(features)), actions] = features
+        return blocks.reshape(len(features), -1)
+
+
+def accumulate(
+    data: Iterable[Transitions], policy: Policy, features: FeatureMap, product: Product = inner_products
+) -> Moments:
+    """The moments of `data`, with φ′ = φ(s′, policy(s′))."""
+    sums = None
+    for chunk in (chunk for part in data for chunk in part.chunks(CHUNK_ROWS)):
+        sums = sums or MomentSums(dimension_of(features, chunk), product)
+        next_actions = policy(chunk.next_observations)
+        if isinstance(features, BlockFeatures):
+            _add_blocks(sums, chunk, next_actions, features)
+        else:
+            phi = np.asarray(features(chunk.observations, chunk.actions))
+            phi_next = np.asarray(features(chunk.next_observations, next_actions))
+            sums.add(phi, chunk.rewards, phi_next, chunk.terminated)
+    if sums is None:
+        raise ValueError("there are no transitions")
+    return sums.total()
+
+
+def dimension_of(features: FeatureMap, data: Transitions) -> int:
+    """The number of features, once the map has shown that it keeps its contract."""
+    probe = data[:3]
+    shape = np.shape(features(probe.observations, probe.actions))
+    if len(shape) != 2 or shape[0] != len(probe):
+        raise ValueError(f"a feature map must return (n, d); for n = {len(probe)} it gave {shape}")
+    if not 1 <= shape[1] <= MAX_DIMENSION:
+        raise ValueError(f"there are {shape[1]:,} features; the limit is {MAX_DIMENSION:,}")
+    return int(shape[1])
+
+
+def _add_blocks(sums: MomentSums, chunk: Transitions, next_actions: Array, features: BlockFeatures) -> None:
+    observations, following = share_states(chunk.observations, chunk.next_observations)
+    states = features.of_states(observations)
+    width = states.shape[1]
+    pairs = chunk.actions.astype(np.int64) * features.count + next_actions
+    for pair in np.unique(pairs):
+        rows = np.flatnonzero(pairs == pair)
+        action, next_action = divmod(int(pair), features.count)
+        sums.add(
+            states[rows],
+            chunk.rewards[rows],
+            states[following[rows]],
+            chunk.terminated[rows],
+            offsets=(action * width, next_action * width),
+        )

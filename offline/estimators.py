@@ -1,0 +1,88 @@
+"""FQI and LSTD. With Σ, C and b the means of φφᵀ, φφ′ᵀ and φr, λ is added to the mean."""
+
+import numpy as np
+from scipy import linalg
+
+from shiftlab.offline.moments import Moments
+from shiftlab.offline.transitions import Array
+
+
+def fqi(moments: Moments, gamma: float, ridge: float, rounds: int) -> Array:
+    """θ₁ … θ_rounds of θₜ = (Σ + λI)⁻¹(b + γCθₜ₋₁) from θ₀ = 0, as (rounds, d).
+
+    Rounds from an overflow onward are infinite, never NaN.
+    """
+    if rounds < 1:
+        raise ValueError(f"rounds must be at least 1; got {rounds}")
+    system = Whitened(moments, gamma, ridge)
+    iterates = np.empty((rounds, len(system.offset)))
+    iterates[0] = system.offset
+    with np.errstate(over="ignore", invalid="ignore"):
+        for index in range(1, rounds):
+            np.add(system.operator @ iterates[index - 1], system.offset, out=iterates[index])
+    return system.weights(iterates)
+
+
+def lstd(moments: Moments, gamma: float, ridge: float) -> Array:
+    """θ = (Σ − γC + λI)⁻¹b, as (d,). It is infinite where that system is singular."""
+    system = Whitened(moments, gamma, ridge)
+    try:
+        solution = np.linalg.solve(np.eye(len(system.offset)) - system.operator, system.offset)
+    except np.linalg.LinAlgError:
+        return np.full(moments.dimension, np.inf)
+    theta: Array = system.weights(solution[None])[0]
+    return theta
+
+
+def spectral_radius(moments: Moments, gamma: float, ridge: float) -> float:
+    """The largest |eigenvalue| of γ(Σ + λI)⁻¹C. FQI converges when it is under 1."""
+    eigenvalues = np.linalg.eigvals(Whitened(moments, gamma, ridge).operator)
+    return float(np.abs(eigenvalues).max(initial=0))
+
+
+class Whitened:
+    """The backup u ↦ operator·u + offset, in coordinates u = Lᵀθ where Σ + λI = LLᵀ.
+
+    Features that are dead, or that rounding cannot tell from a mix of others, keep weight 0.
+    Inverting their rounding noise would invent divergence.
+    """
+
+    def __init__(self, moments: Moments, gamma: float, ridge: float) -> None:
+        if not 0 <= gamma < 1:
+            raise ValueError(f"gamma must be in [0, 1); got {gamma}")
+        if not 0 <= ridge < np.inf:
+            raise ValueError(f"ridge must be finite and at least 0; got {ridge}")
+        if moments.count == 0:
+            raise ValueError("the moments hold no transitions")
+        self.dimension = moments.dimension
+        self.kept, self.factor = _pivoted_cholesky(moments.covariance, ridge)
+        cross = moments.phi_next[np.ix_(self.kept, self.kept)] * (gamma / moments.count)
+        self.operator = np.ascontiguousarray(self._divide(self._divide(cross.T).T))
+        self.offset = self._divide(moments.reward[self.kept])
+
+    def weights(self, iterates: Array) -> Array:
+        """θ for each row u of `iterates`."""
+        thetas = np.zeros((len(iterates), self.dimension))
+        thetas[:, self.kept] = self._divide(iterates.T, "T").T
+        thetas[~np.isfinite(thetas).all(axis=1)] = np.inf
+        return thetas
+
+    def _divide(self, values: Array, trans: str = "N") -> Array:
+        solved: Array = linalg.solve_triangular(
+            self.factor, values, trans=trans, lower=True, check_finite=False
+        )
+        return solved
+
+
+def _pivoted_cholesky(covariance: Array, ridge: float) -> tuple[Array, Array]:
+    """The numerically independent columns of Σ + λI, and the Cholesky factor on them."""
+    live = np.flatnonzero(np.diag(covariance))
+    if len(live) == 0:
+        return live, np.zeros((0, 0))
+    gram = covariance[np.ix_(live, live)] + ridge * np.eye(len(live))
+    # On a unit diagonal, which columns count as independent does not depend on their units.
+    scale = np.sqrt(np.diag(gram))
+    tolerance = max(len(live), 64) * np.finfo(np.float64).eps
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram / np.outer(scale, scale), tol=tolerance, lower=True)
+    order = pivots[:rank] - 1
+    return live[order], scale[order, None] * np.tril(factor[:rank, :rank])

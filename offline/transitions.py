@@ -1,0 +1,76 @@
+"""Logged rows, and the two kinds of function that act on them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+Policy = Callable[[Array], Array]
+"""Observations (n, k) to actions: (n,) integers or (n, m) floats. Deterministic."""
+
+FeatureMap = Callable[[Array, Array], Array]
+"""Observations (n, k) and actions to features (n, d)."""
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Rows (s, a, r, s′). A row cut off by a time limit is not `terminated`."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    next_observations: Array
+    terminated: Array
+    episodes: Array
+
+    def __post_init__(self) -> None:
+        shapes = {name: np.shape(column) for name, column in vars(self).items()}
+        rows = shapes["observations"][:1]
+        if (
+            len(shapes["observations"]) != 2
+            or shapes["next_observations"] != shapes["observations"]
+            or shapes["actions"][:1] != rows
+            or any(shapes[name] != rows for name in ("rewards", "terminated", "episodes"))
+        ):
+            raise ValueError(
+                "observations and next_observations must be (n, k), actions (n,) or (n, m), "
+                f"and the rest (n,); got {shapes}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def chunks(self, size: int) -> Iterator[Self]:
+        for start in range(0, len(self), size):
+            yield self[start : start + size]
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["Transitions"]) -> Self:
+        """Join whole episodes, numbering them from 0 so that no two parts share one."""
+        listed = list(parts)
+        *columns, _ = zip(*(vars(part).values() for part in listed), strict=True)
+        starts = np.concatenate([part.starts for part in listed])
+        return cls(*(np.concatenate(column) for column in columns), np.cumsum(starts) - 1)  # type: ignore[call-arg]
+
+    @property
+    def starts(self) -> Array:
+        """Whether each row is the first of its episode."""
+        starts = np.ones(len(self), dtype=bool)
+        starts[1:] = self.episodes[1:] != self.episodes[:-1]
+        return starts
+
+
+def share_states(observations: Array, next_observations: Array) -> tuple[Array, Array]:
+    """The observations, then the next ones that no following row holds; and each row's next one's index."""
+    rows = len(observations)
+    fresh = np.ones(rows, dtype=bool)
+    fresh[:-1] = (next_observations[:-1] != observations[1:]).any(axis=1)
+    following = np.where(fresh, rows + np.cumsum(fresh) - 1, np.arange(1, rows + 1))
+    return np.concatenate([observations, next_observations[fresh]]), following.astype(np.int32)

@@ -1,0 +1,98 @@
+"""What must hold of a job's settings beyond each value's range, checked before any work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from shiftlab.features.device import resolve_device
+from shiftlab.features.last_layer import last_layer
+from shiftlab.pipeline import plugins
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.readers.normalization import check_unnormalized
+from shiftlab.pipeline.readers.policies import check_policy_fits, read_policy
+from shiftlab.pipeline.settings import Config
+from shiftlab.pipeline.simulators.rollouts import collect, horizon
+from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.stages.train import WEIGHT_NOISES, training_plan
+from shiftlab.pipeline.training.loop import checkpoint_steps
+
+MAX_TRUTH_STEPS = 10**8
+PROBE_ROWS = 10_000
+
+
+@contextmanager
+def about(key: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from error
+
+
+def check(config: Config) -> None:
+    with about("device"):
+        resolve_device(config.device, large_batches=True)
+    job = Job(config)
+    with about("env"):
+        facts = job.task.facts
+    if facts.time_limit is None:
+        raise InputError(f"env.max_steps: must be set, as {config.env.id} has no time limit of its own")
+    _check_methods(config)
+    sources = ["target", "random", *config.weaker_names]
+    for mixture in config.mixtures:
+        if unknown := set(mixture) - set(sources):
+            raise InputError(f"mixtures: no policy {min(unknown)!r}; allowed: {', '.join(sources)}")
+    for key, gamma, section in (
+        ("gamma", config.gamma, config.truth),
+        ("pick.gamma", config.pick.gamma, config.pick),
+    ):
+        if (steps := section.episodes * horizon(gamma, section.tolerance)) > MAX_TRUTH_STEPS:
+            raise InputError(
+                f"{key}: true values at {gamma} take {steps:.1e} steps; allowed: up to {MAX_TRUTH_STEPS:.0e}"
+            )
+    if config.env.checkpoint:
+        _check_checkpoint(job)
+    else:
+        _check_training(job)
+
+
+def _check_methods(config: Config) -> None:
+    groups = {
+        "features": (config.features, plugins.FEATURE_ARGUMENTS),
+        "estimators": (config.estimators, plugins.ESTIMATOR_ARGUMENTS),
+    }
+    for group, (methods, offered) in groups.items():
+        for name, method in methods.items():
+            with about(f"{group}.{name}"):
+                plugins.check(method, offered)
+
+
+def _check_checkpoint(job: Job) -> None:
+    config = job.config
+    assert config.env.checkpoint is not None
+    with about("env.checkpoint"):
+        agent = read_policy(config.env.checkpoint, config.env.normalization)
+        check_policy_fits(agent, job.task)
+        if config.env.normalization is None:
+            own_play = next(collect(job.task, agent, PROBE_ROWS, job.stream("check")))
+            check_unnormalized(config.env.checkpoint, own_play, "env.normalization=")
+    if any(plugins.load(method.function) is last_layer for method in config.features.values()):
+        with about("features"):
+            last_layer(agent)
+    if len(config.pick.fractions) > len(WEIGHT_NOISES):
+        raise InputError(f"pick.fractions: at most {len(WEIGHT_NOISES)} with env.checkpoint")
+
+
+def _check_training(job: Job) -> None:
+    plan = training_plan(job)
+    needed, found = len(job.config.pick.fractions) + 1, len(checkpoint_steps(plan.algorithm))
+    if found < needed:
+        enough = checkpoint_steps(replace(plan.algorithm, steps=10**7))[:needed]
+        raise InputError(
+            f"train.steps: {plan.algorithm.steps:,} gives {found} checkpoints, and the target and "
+            f"its weaker policies need {needed}; allowed: {enough[-1]:,} or more"
+        )
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    if plan.precision == "bfloat16" and plan.device == "cpu" and not native:
+        raise InputError("train.precision: this CPU has no native bfloat16; allowed: float32")

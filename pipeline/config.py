@@ -1,0 +1,170 @@
+"""From Hydra overrides to checked jobs, and from jobs to Hydra's launchers."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import version
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException, OverrideParseException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.settings import Config, FourierParameters, parse
+
+PATH_KEYS = ("out", "store", "env.checkpoint", "env.normalization")
+GROUPS = ("env", "profile", "features", "estimators")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Jobs, with the overrides that made each."""
+
+    hydra: Hydra
+    overrides: Sequence[Sequence[str]]
+    jobs: Sequence[Config]
+
+    @classmethod
+    def compose(
+        cls, arguments: Sequence[str], config_dir: Path | None, multirun: bool, reproduce: bool = False
+    ) -> "Sweep":
+        hydra = _start(config_dir)
+        parsed = [_parse(hydra, argument) for argument in arguments]
+        for override in parsed:
+            if override.is_sweep_override() and (override.is_hydra_override() or not multirun):
+                raise InputError(
+                    f"{override.input_line}: several values need `shiftlab run -m`, or [a,b] for a list"
+                )
+        batch = BasicSweeper.split_arguments(parsed, None)[0]
+        if reproduce:
+            batch = [job for overrides in batch for job in _repetitions(hydra, overrides)]
+        return cls(hydra, batch, [_config(hydra, overrides) for overrides in batch])
+
+    def show(self) -> str:
+        return OmegaConf.to_yaml(self.jobs[0].resolved())
+
+    def launch(self, work: Callable[[int], None], folder: Path) -> None:
+        """Call `work` with each job's number, wherever the launcher runs it."""
+        place = _quoted(str(folder).replace("${", "\\${"))
+        config = _compose(self.hydra, [*self.overrides[0], f"hydra.sweep.dir={place}"])
+        if config.hydra.runtime.choices["hydra/launcher"] == "joblib":
+            pool = config.hydra.launcher
+            # A lone job runs in this process, and jobs are too uneven to hand out in batches.
+            pool.n_jobs, pool.batch_size = pool.n_jobs if len(self.jobs) > 1 else 1, "1"
+        context = HydraContext(self.hydra.config_loader, Callbacks(config))
+        launcher = Plugins.instance().instantiate_launcher(context, partial(_numbered, work), config)
+        # The jobs are composed already, so the launcher needs only their number.
+        for result in launcher.launch([[] for _ in self.jobs], initial_job_idx=0):
+            _ = result.return_value
+
+
+def _numbered(work: Callable[[int], None], config: DictConfig) -> None:
+    work(HydraConfig.get().job.num)
+
+
+def _start(config_dir: Path | None) -> Hydra:
+    version.setbase("1.3")
+    search_path = create_config_search_path("pkg://shiftlab.conf")
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise InputError(f"--config-dir: {config_dir} is not a folder")
+        search_path.append("user", f"file://{config_dir.absolute()}")
+    GlobalHydra.instance().clear()
+    return Hydra.create_main_hydra2("shiftlab", search_path)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _parse(hydra: Hydra, argument: str) -> Override:
+    key, _, value = argument.partition("=")
+    # Real paths hold commas, brackets and accents, which Hydra's grammar reads otherwise.
+    if key.lstrip("+") in PATH_KEYS and value != "null" and not value.startswith(("'", '"')):
+        argument = f"{key}={_quoted(value)}"
+    # Forcing each key in leaves unknown ones to our own check, which says what is allowed.
+    key = key.lstrip("+")
+    if key in GROUPS:
+        argument = argument.lstrip("+")
+    elif not key.startswith(("hydra", "~")) and not hydra.config_loader.get_group_options(key):
+        argument = "++" + argument.lstrip("+")
+    try:
+        override = OverridesParser.create(hydra.config_loader).parse_overrides([argument])[0]
+    except OverrideParseException:
+        raise InputError(
+            f"{argument.lstrip('+')}: cannot read this; settings are written key=value"
+        ) from None
+    if key in GROUPS:
+        chosen = list(override.sweep_iterator()) if override.is_sweep_override() else [override.value()]
+        for choice in chosen:
+            many = isinstance(choice, list) and key in ("features", "estimators")
+            for name in choice if many and choice else [choice]:  # type: ignore[union-attr]
+                _check_option(hydra, key, name)
+    return override
+
+
+def _check_option(hydra: Hydra, group: str, name: Any) -> None:
+    options = hydra.config_loader.get_group_options(group)
+    if getattr(name, "text", name) not in options:
+        raise InputError(f"{group}: no such choice {name!r}; allowed: {', '.join(options)}")
+
+
+def _repetitions(hydra: Hydra, overrides: Sequence[str]) -> list[list[str]]:
+    """The profile's tasks and seeds, but for whichever the user has set."""
+    keys = {override.lstrip("+").partition("=")[0] for override in overrides}
+    grid = _config(hydra, overrides).reproduce
+    for name in grid.envs:
+        _check_option(hydra, "env", name)
+    envs = [[]] if "env" in keys else [[f"env={name}"] for name in grid.envs]
+    seeds = [[]] if "seed" in keys else [[f"seed={seed}"] for seed in grid.seeds]
+    return [[*overrides, *env, *seed] for env in envs for seed in seeds]
+
+
+def _compose(hydra: Hydra, overrides: Sequence[str]) -> DictConfig:
+    return hydra.compose_config("config", list(overrides), RunMode.MULTIRUN, from_shell=False)
+
+
+def _config(hydra: Hydra, overrides: Sequence[str]) -> Config:
+    try:
+        composed = _compose(hydra, overrides)
+        HydraConfig.instance().set_config(composed)
+        keys = [key for key in composed if key != "hydra"]
+        values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True)  # type: ignore[arg-type]
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        cause = f": {error.__cause__}" if error.__cause__ else ""
+        raise InputError(re.sub(r"\s+", " ", f"{error}{cause}").replace("++", "")) from error
+    if isinstance(values.get("env"), dict):
+        values["env"].setdefault("name", composed.hydra.runtime.choices["env"])
+    values.setdefault("profile", composed.hydra.runtime.choices["profile"])
+    for group in ("features", "estimators"):
+        values[group] = _methods(group, values.get(group, {}), hydra.config_loader.get_group_options(group))
+    return parse(Config, values)
+
+
+def _methods(group: str, entries: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:
+    methods = {}
+    for name, entry in entries.items():
+        if not isinstance(entry, dict) or ("function" not in entry and name not in options):
+            raise InputError(f"{group}.{name}: must hold a `function` key, or be one of {', '.join(options)}")
+        # A profile may size a method that this run does not select.
+        if function := entry.pop("function", None):
+            if function == "shiftlab.features.fourier:fourier":
+                entry = asdict(parse(FourierParameters, entry, f"{group}.{name}."))
+            methods[name] = {"function": function, "parameters": entry}
+    if not methods:
+        raise InputError(f"{group}: needs at least one of {', '.join(options)}")
+    return methods

@@ -1,0 +1,120 @@
+"""One job, stage by stage: train → pick → truth, collect → moments → estimate."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from shiftlab.offline import Discrete
+from shiftlab.pipeline import plugins
+from shiftlab.pipeline.artifacts import Artifact, Content
+from shiftlab.pipeline.formats import load_arrays, load_notes
+from shiftlab.pipeline.mixtures import Segment, mixture_name, plan
+from shiftlab.pipeline.settings import STAGES
+from shiftlab.pipeline.stages import collect, estimate, pick, train, truth
+from shiftlab.pipeline.stages.features import Features
+from shiftlab.pipeline.stages.job import Job
+from shiftlab.reports.records import FitRecord, Outcome
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Each property is a stage's output, built on first use unless the store has it."""
+
+    job: Job
+
+    def run(self) -> Outcome | None:
+        """Every stage up to `until`, and the results if that includes the estimates."""
+        outputs = ("checkpoints", "policies", "truths", "data", "fitters", "fits")
+        for stage, output in zip(STAGES, outputs, strict=False):
+            log.debug("%s: starting", stage)
+            getattr(self, output)
+            if stage == self.job.config.until != "estimate":
+                return None
+        return self._outcome()
+
+    @cached_property
+    def checkpoints(self) -> Artifact:
+        return train.checkpoints(self.job)
+
+    @cached_property
+    def policies(self) -> Artifact:
+        return pick.policies(self.job, self.checkpoints)
+
+    def policy(self, name: str) -> Content:
+        return self.policies.file(f"{name}.safetensors")
+
+    @cached_property
+    def segments(self) -> dict[str, list[Segment]]:
+        return plan(self.job.config.mixtures, self.job.config.samples)
+
+    @cached_property
+    def truths(self) -> dict[str, Artifact]:
+        used = {segment.policy for parts in self.segments.values() for segment in parts}
+        names = [name for name in ["target", *self.job.config.weaker_names] if name in used]
+        return {name: truth.true_values(self.job, name, self.policy(name)) for name in names}
+
+    def rows(self, segment: Segment) -> Artifact:
+        policy = None if segment.policy == "random" else self.policy(segment.policy)
+        return collect.transitions(self.job, segment, policy)
+
+    @cached_property
+    def data(self) -> dict[Segment, Artifact]:
+        every = dict.fromkeys(segment for parts in self.segments.values() for segment in parts)
+        return {segment: self.rows(segment) for segment in every}
+
+    @cached_property
+    def fitters(self) -> dict[str, estimate.Fitter]:
+        return {name: self._fitter(name) for name in self.job.config.features}
+
+    def _fitter(self, name: str) -> estimate.Fitter:
+        target_data = [self.data[segment] for segment in self.segments["target"]]
+        features = Features(self.job, name, self.policy("target"), target_data)
+        mixtures = {each: self.segments[each] for each in map(mixture_name, self.job.config.mixtures)}
+        used = dict.fromkeys(segment for parts in mixtures.values() for segment in parts)
+        moments = {segment: features.moments(segment, self.data[segment]) for segment in used}
+        datasets = {
+            mixture: estimate.Dataset([self.data[part] for part in parts], [moments[part] for part in parts])
+            for mixture, parts in mixtures.items()
+        }
+        return estimate.Fitter(features, datasets, self.truths["target"].file(truth.STATES))
+
+    @cached_property
+    def fits(self) -> list[FitRecord]:
+        config = self.job.config
+        return [
+            record
+            for features in config.features
+            for estimator, method in config.estimators.items()
+            for ridge in (config.ridge if plugins.wanted(method, ["ridge"]) else [None])
+            for record in self._records(features, estimator, ridge)
+        ]
+
+    def _records(self, features: str, estimator: str, ridge: float | None) -> Iterator[FitRecord]:
+        fitter = self.fitters[features]
+        file = estimate.fits(fitter, estimator, ridge, self.truths["target"]).path / estimate.FITS
+        arrays, rows = load_arrays(file), load_notes(file)
+        for dataset in fitter.datasets:
+            key = {"features": features, "dataset": dataset, "estimator": estimator, "ridge": ridge}
+            yield FitRecord(key | rows[dataset], arrays[f"curve:{dataset}"], arrays[f"predictions:{dataset}"])
+
+    def _outcome(self) -> Outcome:
+        job, target = self.job, self.truths["target"]
+        picked = self.policies.read_json("picked.json")
+        algorithm = "DQN" if isinstance(job.task.facts.actions, Discrete) else "TD3"
+        imported = job.config.env.checkpoint is not None
+        about: dict[str, Any] = {
+            "algorithm": "imported" if imported else algorithm,
+            "train_steps": None if imported else train.training_plan(job).algorithm.steps,
+            "mean_return": self.data[self.segments["target"][0]].read_json("episodes.json")["mean_return"],
+            "picked": picked,
+            "bandwidths": {
+                name: width for name, fitter in self.fitters.items() if (width := fitter.features.bandwidth)
+            },
+            "gaps": {name: truth.gap(target, each) for name, each in self.truths.items() if name != "target"},
+        }
+        values = load_arrays(target.path / truth.VALUES)
+        return Outcome(about, self.fits, values["values"], values["errors"])

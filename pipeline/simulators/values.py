@@ -1,0 +1,78 @@
+"""True values, from rollouts with the time limit off."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftlab.offline.transitions import Array, Policy
+from shiftlab.pipeline.seeds import substream
+from shiftlab.pipeline.simulators.locomotion import is_locomotion
+from shiftlab.pipeline.simulators.rollouts import horizon, play, simulate
+from shiftlab.pipeline.simulators.task import Task
+
+
+@dataclass(frozen=True)
+class StateValues:
+    """States, their values, and each value's standard error: 0 in a deterministic task."""
+
+    observations: Array
+    values: Array
+    errors: Array
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """`episodes` episodes whose start states `seed` fixes, whatever the policy.
+
+    In a task with random dynamics each value is the mean of `repeats` continuations.
+    """
+
+    task: Task
+    episodes: int
+    seed: np.random.SeedSequence
+    gamma: float
+    tolerance: float
+    repeats: int = 1
+
+    def starts(self, policy: Policy) -> StateValues:
+        return self.states(policy, window=1)[0]
+
+    def states(self, policy: Policy, window: int) -> tuple[StateValues, StateValues]:
+        """The start states, and one state of each episode, uniform over its first `window`."""
+        observations, lengths, rewards = self._play(policy, window)
+        picked = np.random.default_rng(substream(self.seed, "steps")).integers(lengths)
+        starts = self._values(policy, observations, rewards, np.zeros_like(picked))
+        return starts, self._values(policy, observations, rewards, picked) if window > 1 else starts
+
+    def _values(self, policy: Policy, observations: Array, rewards: Array, steps: Array) -> StateValues:
+        returns = [self._returns(rewards, steps)]
+        for repeat in range(1, 1 if is_locomotion(self.task) else self.repeats):
+            rewards = self._play(policy, len(observations), steps, repeat)[2]
+            returns.append(self._returns(rewards, steps))
+            if repeat == 1 and np.array_equal(returns[0], returns[1]):
+                break
+        errors = np.std(returns, axis=0) / np.sqrt(max(len(returns) - 1, 1))
+        return StateValues(observations[steps, np.arange(self.episodes)], np.mean(returns, axis=0), errors)
+
+    def _returns(self, rewards: Array, steps: Array) -> Array:
+        ahead = np.arange(horizon(self.gamma, self.tolerance))
+        returns: Array = self.gamma**ahead @ rewards[ahead[:, None] + steps, np.arange(self.episodes)]
+        return returns
+
+    def _play(
+        self, policy: Policy, window: int, branch_at: Array | None = None, repeat: int = 0
+    ) -> tuple[Array, Array, Array]:
+        """The first `window` observations, how many of them each episode has, and all rewards."""
+        simulator = simulate(self.task, self.episodes, self.seed)
+        steps = window - 1 + horizon(self.gamma, self.tolerance)
+        observations = np.zeros((window, self.episodes, self.task.facts.observation_size), np.float32)
+        lengths, rewards = np.zeros(self.episodes, np.int64), np.zeros((steps + 1, self.episodes))
+        for step, (lanes, seen, earned) in enumerate(play(simulator, self.episodes, policy, steps)):
+            rewards[step] = earned
+            if step < window:
+                observations[step, lanes] = seen
+                lengths[lanes] += 1
+                if branch_at is not None:
+                    noise = substream(self.seed, f"branch {repeat} at {step}")
+                    simulator.branch(np.flatnonzero(branch_at == step), noise)
+        return observations, lengths, rewards[1:]

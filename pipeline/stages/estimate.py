@@ -1,0 +1,139 @@
+"""One estimator at one λ on every mixture, scored against the truth."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import add
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.utils import set_random_seed
+
+from shiftlab.offline import Fit, Moments, fqi, lstd, spectral_radius
+from shiftlab.offline.fits import predict, rmse, value_bounds
+from shiftlab.offline.transitions import Array
+from shiftlab.pipeline import plugins
+from shiftlab.pipeline.artifacts import Artifact, Content, digest
+from shiftlab.pipeline.formats import Shards, load_arrays, load_fields, save_arrays
+from shiftlab.pipeline.seeds import as_integer
+from shiftlab.pipeline.settings import Method
+from shiftlab.pipeline.stages.features import MOMENTS, STATE_FEATURES, Features
+from shiftlab.pipeline.stages.truth import VALUES
+
+FITS = "fits.safetensors"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A mixture's segments, and their moments under one feature map."""
+
+    rows: Sequence[Artifact]
+    moments: Sequence[Artifact]
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Runs estimators. It holds the states to predict, and never their true values."""
+
+    features: Features
+    datasets: Mapping[str, Dataset]
+    states: Content
+    _radii: dict[tuple[str, float], float] = field(default_factory=dict)
+
+    @cached_property
+    def state_features(self) -> Artifact:
+        return self.features.at(self.states)
+
+    @cached_property
+    def moments(self) -> dict[str, Moments]:
+        return {
+            name: reduce(add, (Moments(**load_fields(part.path / MOMENTS)) for part in dataset.moments))
+            for name, dataset in self.datasets.items()
+        }
+
+    def fit(self, method: Method, dataset: str, ridge: Any) -> Fit:
+        job, moments = self.features.job, self.moments[dataset]
+        gamma, seed = job.config.gamma, as_integer(job.stream("estimate"))
+        offered: dict[str, Callable[[], Any]] = {
+            # A copy, so that an estimator that works in place cannot spoil the next one's input.
+            "moments": lambda: deepcopy(moments),
+            "rows": lambda: Shards([part.path for part in self.datasets[dataset].rows]),
+            "policy": lambda: self.features.policy,
+            "features": lambda: self.features.map,
+            "gamma": lambda: gamma,
+            "ridge": lambda: ridge,
+            "rounds": lambda: job.config.rounds,
+            "seed": lambda: seed,
+        }
+        set_random_seed(seed)
+        predictions = self._predict(plugins.call(method, offered), method)
+        function, bounds = plugins.load(method.function), value_bounds(moments, gamma)
+        if function not in (fqi, lstd):
+            return Fit.assess(predictions, bounds)
+        if (dataset, ridge) not in self._radii:
+            self._radii[dataset, ridge] = spectral_radius(moments, gamma, ridge)
+        limit = self._predict(lstd(moments, gamma, ridge), method)[0] if function is fqi else None
+        return Fit.assess(predictions, bounds, self._radii[dataset, ridge], limit)
+
+    def _predict(self, estimate: Any, method: Method) -> Array:
+        phi = load_arrays(self.state_features.path / STATE_FEATURES)["phi"]
+        if callable(estimate):
+            values = np.asarray(
+                estimate(np.concatenate(load_arrays(self.states.path)["observations"])), float
+            )
+            if values.shape == (len(phi),):
+                return values[None]
+        elif np.ndim(estimate) in (1, 2) and np.size(estimate) and np.shape(estimate)[-1] == phi.shape[1]:
+            return predict(np.asarray(estimate, float), phi)
+        raise ValueError(
+            f"{method.function} must return weights ({phi.shape[1]},) or (rounds, {phi.shape[1]}), "
+            "or a function from observations (n, k) to values (n,)"
+        )
+
+
+def fits(fitter: Fitter, estimator: str, ridge: float | None, truth: Artifact) -> Artifact:
+    """For each dataset a row of results in the notes, its RMSE by round, and its final predictions."""
+    job = fitter.features.job
+    method = job.config.estimators[estimator]
+
+    def build(folder: Path) -> None:
+        at_starts, at_states = values = load_arrays(truth.path / VALUES)["values"]
+        rows: dict[str, Any] = {}
+        arrays: dict[str, Array] = {}
+        for dataset in fitter.datasets:
+            fit = fitter.fit(method, dataset, ridge)
+            predictions = fit.predictions.reshape(-1, *values.shape)
+            curve = rmse(predictions[:, 1], at_states)
+            arrays |= {f"curve:{dataset}": curve, f"predictions:{dataset}": predictions[-1]}
+            rows[dataset] = {
+                "rmse": float(curve[-1]),
+                "start_rmse": float(rmse(predictions[-1, 0], at_starts)),
+                "true_value": at_states.mean(),
+                "status": fit.status,
+                "spectral_radius": fit.spectral_radius,
+            }
+        save_arrays(folder / FITS, arrays, rows)
+
+    wanted = plugins.wanted(method, plugins.ESTIMATOR_ARGUMENTS)
+    settings = {
+        **plugins.identity(method),
+        "gamma": job.config.gamma,
+        "ridge": ridge,
+        "rounds": job.config.rounds if "rounds" in wanted else None,
+        "seed": job.config.seed,
+        "datasets": {
+            name: digest([part.digest for part in (*dataset.rows, *dataset.moments)])
+            for name, dataset in fitter.datasets.items()
+        },
+    }
+    features = fitter.features
+    inputs = {
+        "truth": truth,
+        "features": features.artifact,
+        "target": features.target,
+        "phi": fitter.state_features,
+    }
+    what = f"{features.name}-{estimator}" + ("" if ridge is None else f"-{ridge:g}")
+    return job.get(job.recipe("estimate", 1, what, settings, inputs), build)

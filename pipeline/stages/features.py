@@ -1,0 +1,133 @@
+"""A frozen feature map, and the two things that the estimators need of it: moments and state features."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.utils import set_random_seed
+
+from shiftlab.features.device import product_on
+from shiftlab.features.fourier import Fourier
+from shiftlab.features.networks import Agent
+from shiftlab.offline import FeatureMap, accumulate
+from shiftlab.offline.accumulate import dimension_of
+from shiftlab.pipeline import plugins
+from shiftlab.pipeline.artifacts import Artifact, Content
+from shiftlab.pipeline.formats import Shards, load_agent, load_arrays, load_fields, save_arrays
+from shiftlab.pipeline.mixtures import Segment
+from shiftlab.pipeline.seeds import as_integer
+from shiftlab.pipeline.stages.job import Job
+
+FOURIER, PROBE = "fourier.safetensors", "probe.safetensors"
+MOMENTS, STATE_FEATURES = "moments.safetensors", "phi.safetensors"
+PROBE_ROWS = 32
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Features:
+    """One feature map of one job. Nothing is loaded until something has to be built."""
+
+    job: Job
+    name: str
+    target: Content
+    target_data: Sequence[Artifact]
+
+    @cached_property
+    def artifact(self) -> Artifact:
+        """Fourier features are stored. Any other map is code, so only a sample of its output is."""
+        config = self.job.config
+        method = config.features[self.name]
+        wanted = plugins.wanted(method, plugins.FEATURE_ARGUMENTS)
+        settings = {
+            **plugins.identity(method),
+            "seed": config.seed,
+            "gamma": config.gamma if "gamma" in wanted else None,
+            "rows": config.feature_rows if "data" in wanted else None,
+            "device": self.job.feature_device,
+        }
+
+        def build(folder: Path) -> None:
+            if isinstance(self._made, Fourier):
+                return save_arrays(folder / FOURIER, vars(self._made))
+            rows = self._data.head(PROBE_ROWS)
+            dimension_of(self._made, rows)
+            inputs = {"observations": rows.observations, "actions": rows.actions}
+            # With the recipe inside, the digest changes with the code even where the probe does not.
+            probe = {**inputs, "phi": self._made(*inputs.values())}
+            return save_arrays(folder / PROBE, probe, recipe.ingredients)
+
+        data = {f"data_{index}": part for index, part in enumerate(self.target_data)}
+        recipe = self.job.recipe("features", 1, self.name, settings, {"target": self.target, **data})
+        return self.job.get(recipe, build)
+
+    @cached_property
+    def policy(self) -> Agent:
+        return load_agent(self.target.path).to(self.job.feature_device)
+
+    @cached_property
+    def map(self) -> FeatureMap:
+        if FOURIER in self.artifact.files:
+            return Fourier(**load_fields(self.artifact.path / FOURIER)).feature_map(self.policy.actions)
+        probe = load_arrays(self.artifact.path / PROBE)
+        phi = np.asarray(self._made(probe["observations"], probe["actions"]))
+        scale = np.abs(probe["phi"].astype(float)).max()
+        if phi.shape != probe["phi"].shape or np.abs(phi - probe["phi"].astype(float)).max() > 1e-4 * scale:
+            raise ValueError(
+                f"features.{self.name} no longer gives the features in {self.artifact.path}: it "
+                "must depend only on its code and arguments, and draw its randomness from `seed`"
+            )
+        made: FeatureMap = self._made
+        return made
+
+    @property
+    def bandwidth(self) -> float | None:
+        stored = FOURIER in self.artifact.files
+        return load_fields(self.artifact.path / FOURIER)["bandwidth"] if stored else None
+
+    def moments(self, segment: Segment, data: Artifact) -> Artifact:
+        def build(folder: Path) -> None:
+            product = product_on(self.job.feature_device)
+            moments = accumulate(Shards([data.path]), self.policy, self.map, product)
+            save_arrays(folder / MOMENTS, vars(moments))
+
+        return self._get("moments", segment.name, {"data": data}, build)
+
+    def at(self, states: Content) -> Artifact:
+        """φ(s, π(s)) of the start states, then of the evaluation states."""
+
+        def build(folder: Path) -> None:
+            observations = np.concatenate(load_arrays(states.path)["observations"])
+            save_arrays(folder / STATE_FEATURES, {"phi": self.map(observations, self.policy(observations))})
+
+        return self._get("features", "states", {"states": states}, build)
+
+    def _get(
+        self, stage: str, what: str, inputs: dict[str, Content], build: Callable[[Path], None]
+    ) -> Artifact:
+        inputs = {"features": self.artifact, "target": self.target, **inputs}
+        settings = {"device": self.job.feature_device}
+        return self.job.get(self.job.recipe(stage, 1, f"{self.name}-{what}", settings, inputs), build)
+
+    @property
+    def _data(self) -> Shards:
+        return Shards([part.path for part in self.target_data])
+
+    @cached_property
+    def _made(self) -> Any:
+        config, seed = self.job.config, as_integer(self.job.stream("features"))
+        # A map that draws from the global generators is repeatable too.
+        set_random_seed(seed)
+        offered: dict[str, Callable[[], Any]] = {
+            "data": lambda: self._data.head(config.feature_rows),
+            "policy": lambda: self.policy,
+            "actions": lambda: self.policy.actions,
+            "gamma": lambda: config.gamma,
+            "seed": lambda: seed,
+        }
+        return plugins.call(config.features[self.name], offered)

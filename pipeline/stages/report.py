@@ -1,0 +1,20 @@
+"""The report of some jobs, drawn once for each content of theirs and of the report's code."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+from shiftlab.pipeline.artifacts import Artifact, Content
+from shiftlab.pipeline.store import Recipe, Store
+from shiftlab.reports.build import build_report
+from shiftlab.reports.records import record_files
+
+
+def report(store: Path, jobs: Sequence[Path]) -> Artifact:
+    code = Path(str(files("shiftlab.reports")))
+    sources = sorted([*code.glob("*.py"), *code.glob("templates/*")])
+    inputs = {file.name: Content.of_file(file) for file in sources}
+    for index, job in enumerate(jobs):
+        inputs |= {f"{index}/{file.name}": Content.of_file(file) for file in record_files(job)}
+    return Store(store).get(Recipe("report", 1, "report", {}, inputs), partial(build_report, jobs))

@@ -1,0 +1,118 @@
+"""From job folders to every file of the report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import rc_context
+
+from shiftlab.reports import figures, findings, records, tables
+from shiftlab.reports.drawing import STYLE, Drawing
+from shiftlab.reports.page import write_page
+from shiftlab.reports.results import KEYS, Study, studies
+from shiftlab.reports.text import slug, write_csv
+
+
+def build_report(jobs: Sequence[Path], out: Path) -> None:
+    every = [records.read(job) for job in jobs]
+    split = studies(every)
+    _write_data(split, out)
+    with rc_context(STYLE):  # type: ignore[arg-type]
+        sections = [
+            _section(study, out, f"{index + 1}_{slug(study.title)}/" if len(split) > 1 else "")
+            for index, study in enumerate(split)
+        ]
+        sweeps = _save(figures.against_settings(split), out / "figures")
+    missing = [(job.name, record) for job, record in zip(jobs, every, strict=True) if not record.outcome]
+    versions = {name: sorted({record.versions[name] for record in every}) for name in every[0].versions}
+    profiles = sorted({record.config["profile"] for record in every})
+    write_page(
+        "report.html",
+        out / "index.html",
+        sections=sections,
+        sweeps=sweeps,
+        missing=missing,
+        versions=versions,
+        profiles=profiles,
+    )
+    summaries = [
+        "\n".join(
+            filter(
+                None,
+                [section["setting"], section["tables"]["main"].terminal(), "", section["headline"] + "."],
+            )
+        )
+        for section in sections
+    ]
+    (out / "summary.txt").write_text("\n" + "\n\n".join(summaries) + "\n", encoding="utf-8")
+
+
+def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
+    made = [
+        tables.main_table(study),
+        tables.full_table(study),
+        tables.true_values(study),
+        tables.targets(study),
+    ]
+    if study.weaker_datasets:
+        made.append(tables.policy_comparison(study))
+    if study.random_datasets:
+        made.append(tables.lstd_table(study))
+    (out / "tables" / folder).mkdir(parents=True, exist_ok=True)
+    for table in made:
+        replace(table, data=table.data.assign(**study.setting)).write(out / "tables" / folder)
+    drawn = out / "figures" / folder
+    return {
+        "setting": study.title,
+        "folder": folder,
+        "headline": findings.headline(study),
+        "findings": list(findings.findings(study)),
+        "caveats": list(findings.caveats(study)),
+        "scale": findings.scale(study),
+        "tables": {table.name: table for table in made},
+        "overview": _save([figures.final_errors(study)], drawn),
+        "by_round": _save(figures.by_round(study), drawn),
+        "by_ridge": _save(figures.by_ridge(study), drawn),
+    }
+
+
+def _save(drawings: Iterable[Drawing], folder: Path) -> list[dict[str, str]]:
+    """Write each figure and let it go, keeping what the page says of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    captions = []
+    for drawing in drawings:
+        name = drawing.name
+        # Users' names can differ only in characters that a file name drops.
+        while (folder / f"{name}.png").exists():
+            name += "_"
+        replace(drawing, name=name).write(folder)
+        captions.append({"name": name, "title": drawing.title, "note": drawing.note})
+    return captions
+
+
+def _write_data(split: Sequence[Study], out: Path) -> None:
+    fits = pd.concat([study.fits for study in split], ignore_index=True)
+    write_csv(fits.drop(columns=["curve", "predictions"]), out / "results.csv")
+    swept = list(split[0].setting)
+    write_csv(_by_state(fits[[*KEYS, *swept]], fits.predictions), out / "predictions.csv")
+    jobs = [
+        ({"env": env, "seed": record.config["seed"], **study.setting}, outcome.true_values)
+        for study in split
+        for env in study.envs
+        for record, outcome in study.finished(env)
+    ]
+    keys, values = zip(*jobs, strict=True)
+    write_csv(_by_state(pd.DataFrame(keys), values), out / "true_values.csv")
+
+
+def _by_state(keys: pd.DataFrame, values: Iterable[Any]) -> pd.DataFrame:
+    """Beside `keys`, a column for each evaluation state and then each start state."""
+    listed = list(values)
+    parts = [
+        pd.DataFrame([np.asarray(each[index]) for each in listed]).add_prefix(prefix)
+        for index, prefix in ((1, "state_"), (0, "start_"))
+    ]
+    return pd.concat([keys, *parts], axis=1)

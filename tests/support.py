@@ -1,0 +1,80 @@
+"""What several test files need."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from shiftlab.features.networks import Agent, Network
+from shiftlab.offline import Discrete
+from shiftlab.pipeline.cli import main
+from shiftlab.reports import records
+from shiftlab.reports.results import studies
+
+TINY = [
+    "profile=smoke",
+    "samples=600",
+    "rounds=200",
+    "gamma=0.9",
+    "ridge=[1e-2,1e-6]",
+    "train.hidden=[16,16]",
+    "train.steps=1600",
+    "train.dqn.learning_starts=200",
+    "train.dqn.gradient_steps=8",
+    "train.td3.learning_starts=200",
+    "train.td3.gradient_steps=1",
+    "features.fourier.dimension=16",
+    "pick.episodes=2",
+    "pick.gamma=0.9",
+    "truth.episodes=5",
+]
+
+
+def shiftlab(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def run_tiny(*overrides, out="out"):
+    """A job of a second or two, without the drawing."""
+    assert shiftlab("run", *TINY, "until=estimate", f"out={out}", *overrides) == 0
+    return fits_of(out)
+
+
+def fits_of(out):
+    jobs = [records.read(path.parent) for path in sorted(Path(out).glob("jobs/*/job.json"))]
+    fits = pd.concat([study.fits for study in studies(jobs)], ignore_index=True)
+    return fits.drop(columns=["curve", "predictions"])
+
+
+def error_line(capsys, *arguments):
+    """The one line that a refused command prints."""
+    capsys.readouterr()
+    assert shiftlab(*arguments) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    (line,) = printed.err.splitlines()
+    return line
+
+
+def random_network(sizes, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return Network(
+        tuple(
+            (
+                torch.randn(outputs, inputs, generator=generator) / np.sqrt(inputs),
+                torch.randn(outputs, generator=generator) / 10,
+            )
+            for inputs, outputs in pairwise(sizes)
+        )
+    )
+
+
+def random_agent(task, seed=0, hidden=(16, 16)):
+    size, actions = task.facts.observation_size, task.facts.actions
+    if isinstance(actions, Discrete):
+        return Agent(random_network([size, *hidden, actions.count], seed), actions, values_actions=True)
+    width = len(actions.low)
+    critic = random_network([size + width, *hidden, 1], seed + 1)
+    return Agent(random_network([size, *hidden, width], seed), actions, (critic,))
