@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import collection, commands, estimation, training
+from benchmarks import collection, commands, estimation, learning, training
 from benchmarks.timing import Bench, row
 from shiftlab.pipeline.threads import use_one_thread
 
@@ -17,18 +17,25 @@ BENCHMARKS = {
     "curves": estimation.curves,
     "commands": commands.commands,
 }
+SLOW = {"equivalence": learning.equivalence, "time-to-return": learning.time_to_return}
+EVERY = BENCHMARKS | SLOW
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
+parser.add_argument(
+    "names",
+    nargs="*",
+    metavar="NAME",
+    help=f"default: {', '.join(BENCHMARKS)}; on request: {', '.join(SLOW)}",
+)
 parser.add_argument("--store", type=Path, default=Path("store"), help="reuses the quick profile's work")
 parser.add_argument("--repeats", type=int, default=5)
 options = parser.parse_args()
-if unknown := set(options.names) - set(BENCHMARKS):
-    parser.error(f"no benchmark {min(unknown)}; allowed: {', '.join(BENCHMARKS)}")
+if unknown := set(options.names) - set(EVERY):
+    parser.error(f"no benchmark {min(unknown)}; allowed: {', '.join(EVERY)}")
 
 os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 use_one_thread()
 row("Work", "shiftlab", "Baseline", "Ratio: median (range)")
 row(*["---"] * 4)
 for name in options.names or BENCHMARKS:
-    BENCHMARKS[name](Bench(options.store.absolute(), options.repeats))
+    EVERY[name](Bench(options.store.absolute(), options.repeats))

@@ -19,16 +19,18 @@ PEERS_PYTHON = ".bench/peers/bin/python"
 STEPS = 400
 WARM_UPDATES = 3000
 """Ours skips silent units, and an untrained network has almost none."""
+ZOO = (
+    "train.hidden=[400,300]",
+    "train.td3.batch_size=256",
+    "train.td3.learning_starts=10000",
+    "train.td3.train_freq=1",
+    "train.td3.gradient_steps=1",
+)
+"""Where RL Zoo's TD3 settings for the MuJoCo tasks differ from ours."""
 
 
 def changed(plan: Plan, **settings: Any) -> Plan:
     return replace(plan, algorithm=replace(plan.algorithm, **settings))
-
-
-def zoo(plan: Plan) -> Plan:
-    """RL Zoo's TD3 settings for the MuJoCo tasks."""
-    settings = {"batch_size": 256, "learning_starts": 10_000, "train_freq": 1, "gradient_steps": 1}
-    return replace(changed(plan, learning_rate=1e-3, **settings), hidden=(400, 300))
 
 
 def stock(task: Task, plan: Plan) -> Any:
@@ -65,12 +67,18 @@ def td3(bench: Bench) -> None:
             "SB3": rate(stock, job.task, changed(plan, train_freq=1, gradient_steps=1)),
             "SBX, `train_freq=8`": sbx,
         }
-        bench.compare("TD3, Hopper, 256×256, batch 256", "steps/s", contenders)
-    for env in ("hopper", "halfcheetah"):
-        job = bench.experiment(f"env={env}").job
-        plan = training_plan(job)
-        contenders = {"ours": rate(ours, job.task, plan), "SB3, RL Zoo's": rate(stock, job.task, zoo(plan))}
-        bench.compare(f"TD3, {job.task.id}, each at its own settings", "steps/s", contenders)
+        bench.compare(f"TD3, Hopper, 256×256, batch 256, {plan.precision}", "steps/s", contenders)
+        if plan.precision != "float32":
+            contenders["ours"] = rate(ours, job.task, replace(plan, precision="float32"))
+            bench.compare("The same in float32", "steps/s", contenders)
+
+
+def own_settings(bench: Bench, env: str) -> dict[str, Callable[[], float]]:
+    job, zoo = (bench.experiment(f"env={env}", *overrides).job for overrides in ((), ZOO))
+    return {
+        "ours": rate(ours, job.task, training_plan(job)),
+        "SB3": rate(stock, job.task, training_plan(zoo)),
+    }
 
 
 def dqn(bench: Bench) -> None:

@@ -45,7 +45,7 @@ env:
 train:
   steps: null
   hidden: [256, 256]
-  precision: float32
+  precision: auto
   save_minutes: 3
   keep_state: false
   dqn:

@@ -15,6 +15,11 @@ def resolve_device(device: str, large_batches: bool) -> str:
     return device
 
 
+def has_native_bfloat16() -> bool:
+    """Elsewhere bfloat16 is emulated, and slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
 def product_on(device: str) -> Product:
     return inner_products if device == "cpu" else torch_product(device)
 

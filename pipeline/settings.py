@@ -107,7 +107,7 @@ class Td3(Algorithm):
 class Train(Section):
     steps: Count | None
     hidden: Many[Count]
-    precision: Annotated[Literal["float32", "bfloat16"], allowed("float32 or bfloat16")]
+    precision: Annotated[Literal["auto", "float32", "bfloat16"], allowed("auto, float32 or bfloat16")]
     save_minutes: NonNegative
     keep_state: bool
     dqn: Dqn

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from shiftlab.features.device import has_native_bfloat16
 from shiftlab.features.networks import Agent
 from shiftlab.offline import Discrete
 from shiftlab.pipeline.artifacts import Artifact, Content, digest
@@ -26,7 +27,12 @@ def training_plan(job: Job) -> loop.Plan:
     algorithm = train.dqn if isinstance(job.task.facts.actions, Discrete) else train.td3
     algorithm = replace(algorithm, steps=train.steps or algorithm.steps)
     seed = as_integer(job.stream("train"))
-    return loop.Plan(algorithm, train.hidden, train.precision, job.rollout_device, seed)
+    precision = train.precision
+    if precision == "auto":
+        # A DQN acts on small differences between large Q-values.
+        narrow = isinstance(algorithm, Td3) and job.rollout_device == "cpu" and has_native_bfloat16()
+        precision = "bfloat16" if narrow else "float32"
+    return loop.Plan(algorithm, train.hidden, precision, job.rollout_device, seed)
 
 
 def checkpoints(job: Job) -> Artifact:

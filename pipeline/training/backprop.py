@@ -59,32 +59,39 @@ class _Layer(NamedTuple):
     bias: Tensor
     weight_gradient: Tensor
     bias_gradient: Tensor
-    narrow: bool
 
 
 class Backprop:
     """The linear layers of a flattened `nn.Sequential`, with a ReLU between each two.
 
-    `bfloat16` narrows only the products between hidden layers: in 8 bits a saturated tanh has no
-    gradient and Q-values lose their differences.
+    `bfloat16` narrows only the layers between hidden layers, as copies of the float32 weights: in
+    8 bits a saturated tanh has no gradient, and observations and Q-values lose their differences.
     """
 
-    def __init__(self, network: nn.Module, bfloat16: bool) -> None:
+    def __init__(self, network: nn.Module, bfloat16: bool = False) -> None:
         linears = [layer for layer in network.children() if isinstance(layer, nn.Linear)]
-        self.layers = []
+        self.layers, self._copies = [], []
         for index, layer in enumerate(linears):
             assert layer.weight.grad is not None
             assert layer.bias.grad is not None
-            narrow = bfloat16 and 0 < index < len(linears) - 1
-            weight, bias = layer.weight.data, layer.bias.data[:, None]
-            self.layers.append(_Layer(weight, bias, layer.weight.grad, layer.bias.grad, narrow))
+            weight, bias = masters = layer.weight.data, layer.bias.data[:, None]
+            if bfloat16 and 0 < index < len(linears) - 1:
+                weight, bias = weight.bfloat16(), bias.bfloat16()
+                self._copies += list(zip((weight, bias), masters, strict=True))
+            self.layers.append(_Layer(weight, bias, layer.weight.grad, layer.bias.grad))
+
+    def refresh(self) -> None:
+        """Call before a pass, if the weights have changed since the last."""
+        for narrow, master in self._copies:
+            narrow.copy_(master)
 
     def forward(self, inputs: Tensor) -> list[Tensor]:
         """Every layer's input, then the network's output."""
         trace = [inputs]
         for layer in self.layers:
-            hidden = trace[-1] if len(trace) == 1 else trace[-1].relu_()
-            trace.append(_product(layer.weight, hidden, layer.narrow).add_(layer.bias))
+            if len(trace) > 1:
+                trace[-1] = trace[-1].to(layer.weight.dtype).relu_()
+            trace.append(torch.mm(layer.weight, trace[-1]).add_(layer.bias))
         return trace
 
     def backward(self, trace: list[Tensor], gradient: Tensor, learn: bool = True) -> Tensor:
@@ -93,22 +100,20 @@ class Backprop:
         units = None
         for index in range(last, -1, -1):
             layer, inputs = self.layers[index], trace[index]
+            gradient = gradient.to(layer.weight.dtype)
             if learn:
-                _write(layer.weight_gradient, units, _product(gradient, inputs.T, layer.narrow))
+                _write(layer.weight_gradient, units, torch.mm(gradient, inputs.T))
                 _write(layer.bias_gradient, units, gradient.sum(1))
                 if index == 0:
                     break
             back = _select(layer.weight, units).T
             # Training silences much of the last hidden layer, and a silent unit has no gradient.
-            units = inputs.amax(1).nonzero()[:, 0] if index == last else None
-            gradient = _product(_select(back, units), gradient, layer.narrow)
+            # Narrow products are cheaper than finding those units.
+            units = inputs.amax(1).nonzero()[:, 0] if index == last and not self._copies else None
+            gradient = torch.mm(_select(back, units), gradient)
             if index > 0:
                 _relu_backward(gradient, _select(inputs, units), 0, grad_input=gradient)
         return gradient
-
-
-def _product(left: Tensor, right: Tensor, narrow: bool) -> Tensor:
-    return torch.mm(left.bfloat16(), right.bfloat16()).float() if narrow else torch.mm(left, right)
 
 
 def _select(matrix: Tensor, units: Tensor | None) -> Tensor:

@@ -16,6 +16,7 @@ class FastDQN(Trainer, DQN):
         super()._setup_model()
         self.optimizers = {"q_net": FlatAdam(self.q_net)}
         flatten(self.q_net_target)
+        self._acting = Backprop(self.q_net.q_net)
         self._q = Backprop(self.q_net.q_net, self.bfloat16)
         self._q_target = Backprop(self.q_net_target.q_net, self.bfloat16)
 
@@ -24,13 +25,15 @@ class FastDQN(Trainer, DQN):
             return super().predict(observation, *args, **kwargs)
         if np.random.rand() < self.exploration_rate:  # noqa: NPY002 (the generator that SB3 seeds)
             return np.array([self.action_space.sample()]), None
-        return self.outputs(self._q).cpu().numpy().argmax(1), None
+        return self.outputs(self._acting).cpu().numpy().argmax(1), None
 
     def update(self, steps: int, batch_size: int, learning_rate: float) -> None:
         """Descend the Huber loss of Q(s, a) against r + γ max Q′(s′, ·), with a clipped gradient."""
         optimizer = self.optimizers["q_net"]
         batches = zip(*(field.split(batch_size, 1) for field in self.sample(steps * batch_size)), strict=True)
+        self._q_target.refresh()
         for observations, actions, next_observations, rewards, discounts in batches:
+            self._q.refresh()
             best = self._q_target.forward(next_observations)[-1].amax(0, keepdim=True)
             trace = self._q.forward(observations)
             errors = trace[-1].gather(0, actions).sub_(torch.addcmul(rewards, discounts, best))

@@ -39,7 +39,9 @@ class Replayable(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         self.actions.append(np.array(action))
-        return self.env.step(action)
+        observation, reward, terminated, truncated, _ = self.env.step(action)
+        # SB3 would deep-copy the task's notes at every step.
+        return observation, reward, terminated, truncated, {}
 
 
 def save_state(path: Path, model: Trainer, env: Replayable) -> None:

@@ -17,6 +17,7 @@ class FastTD3(Trainer, TD3):
         super()._setup_model()
         self.optimizers = {"actor": FlatAdam(self.actor), "critic": FlatAdam(self.critic)}
         self._lagged = {"actor": flatten(self.actor_target)[0], "critic": flatten(self.critic_target)[0]}
+        self._acting = Backprop(self.actor.mu)
         self._actor = Backprop(self.actor.mu, self.bfloat16)
         self._actor_target = Backprop(self.actor_target.mu, self.bfloat16)
         self._critics = [Backprop(q, self.bfloat16) for q in self.critic.q_networks]
@@ -25,7 +26,7 @@ class FastTD3(Trainer, TD3):
     def predict(self, observation: Any, *args: Any, **kwargs: Any) -> tuple[NDArray[Any], Any]:
         if observation is not self._last_obs:
             return super().predict(observation, *args, **kwargs)
-        return self.policy.unscale_action(np.tanh(self.outputs(self._actor).cpu().numpy())), None
+        return self.policy.unscale_action(np.tanh(self.outputs(self._acting).cpu().numpy())), None
 
     def update(self, steps: int, batch_size: int, learning_rate: float) -> None:
         last = self._n_updates + steps
@@ -46,6 +47,8 @@ class FastTD3(Trainer, TD3):
         """r + γ minᵢ Qᵢ′(s′, μ′(s′) + clipped noise)."""
         noise = torch.empty_like(batch.actions.T).normal_(0, self.target_policy_noise).T
         noise.clamp_(-self.target_noise_clip, self.target_noise_clip)
+        for network in (self._actor_target, *self._critic_targets):
+            network.refresh()
         actions = self._actor_target.forward(batch.next_observations)[-1].tanh_()
         inputs = torch.cat([batch.next_observations, actions.add_(noise).clamp_(-1, 1)])
         values = torch.cat([critic.forward(inputs)[-1] for critic in self._critic_targets])
@@ -54,6 +57,7 @@ class FastTD3(Trainer, TD3):
     def _critic_step(self, inputs: Tensor, targets: Tensor, learning_rate: float) -> None:
         """Descend Σᵢ mean (Qᵢ − target)²."""
         for critic in self._critics:
+            critic.refresh()
             trace = critic.forward(inputs)
             critic.backward(trace, trace[-1].sub_(targets).mul_(2 / inputs.shape[1]))
         self.optimizers["critic"].step(learning_rate)
@@ -61,9 +65,11 @@ class FastTD3(Trainer, TD3):
     def _actor_step(self, observations: Tensor, learning_rate: float) -> None:
         """Descend −mean Q₁(s, μ(s))."""
         size, rows = observations.shape
+        critic = self._critics[0]
+        self._actor.refresh()
+        critic.refresh()
         actor_trace = self._actor.forward(observations)
         actions = actor_trace[-1].tanh_()
-        critic = self._critics[0]
         trace = critic.forward(torch.cat([observations, actions]))
         gradient = critic.backward(trace, trace[-1].fill_(-1 / rows), learn=False)[size:]
         self._actor.backward(actor_trace, gradient.mul_(1 - actions.square()))

@@ -1,0 +1,114 @@
+"""Returns against steps, over three seeds. These take hours, so all work is kept in the store."""
+
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from benchmarks.timing import Bench, figure, row, spread
+from benchmarks.training import ZOO, own_settings, stock
+from shiftlab.offline import Policy
+from shiftlab.pipeline.artifacts import Content, write_json
+from shiftlab.pipeline.experiment import Experiment
+from shiftlab.pipeline.simulators.rollouts import play, simulate
+from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.stages.train import training_plan
+
+SEEDS = (0, 1, 2)
+EPISODES = 10
+GOALS = {"halfcheetah": 5000, "hopper": 1500}
+STRIDE, MOST_STEPS = 20_000, 500_000
+CURVES = {"halfcheetah": 40_000, "mountaincar": 120_000}
+POINTS = 4
+
+
+def mean_return(job: Job, policy: Policy) -> float:
+    simulator = simulate(job.task, EPISODES, job.stream("bench returns"))
+    steps = play(simulator, EPISODES, policy, job.task.facts.time_limit)
+    return sum(rewards.sum() for _, _, rewards in steps) / EPISODES
+
+
+def _kept(job: Job, settings: dict, inputs: dict[str, Content], compute: Callable[[], object]):
+    recipe = job.recipe("bench", 1, "", job.simulation | settings, inputs)
+    return job.get(recipe, lambda folder: write_json(folder / "value.json", compute())).read_json(
+        "value.json"
+    )
+
+
+def our_curve(experiment: Experiment) -> dict[int, float]:
+    job, checkpoints = experiment.job, experiment.checkpoints
+
+    def played(file: Content) -> float:
+        return _kept(job, {}, {"policy": file}, lambda: mean_return(job, job.actor(file)))
+
+    return {int(Path(name).stem): played(checkpoints.file(name)) for name in sorted(checkpoints.files)}
+
+
+def stock_curve(experiment: Experiment, steps: list[int]) -> dict[int, float]:
+    job, plan, returns = experiment.job, training_plan(experiment.job), []
+
+    class Player(BaseCallback):
+        def _on_step(self) -> bool:
+            if self.num_timesteps in steps:
+                returns.append(mean_return(job, lambda seen: self.model.predict(seen, deterministic=True)[0]))
+            return True
+
+    def learn() -> list[float]:
+        stock(job.task, plan).learn(plan.algorithm.steps, Player())
+        return returns
+
+    return dict(zip(steps, _kept(job, {"plan": repr(plan), "steps": steps}, {}, learn), strict=True))
+
+
+def _trained(bench: Bench, env: str, seed: int, steps: int, *overrides: str) -> Experiment:
+    return bench.experiment(f"env={env}", f"seed={seed}", f"train.steps={steps}", *overrides)
+
+
+def equivalence(bench: Bench) -> None:
+    """Ours and stock SB3 at the same settings: each seed's mean return over each quarter of the run."""
+    for env, steps in CURVES.items():
+        runs = [_trained(bench, env, seed, steps, "train.keep_state=true") for seed in SEEDS]
+        ours = [our_curve(run) for run in runs]
+        stocks = [stock_curve(run, list(ours[0])) for run in runs]
+        for end in range(steps // POINTS, steps + 1, steps // POINTS):
+            window = [step for step in ours[0] if end - steps // POINTS < step <= end]
+            cells = [
+                ", ".join(f"{np.mean([curve[step] for step in window]):,.0f}" for curve in curves)
+                for curves in (ours, stocks)
+            ]
+            row(
+                f"Return by seed, {runs[0].job.task.id}, up to step {end:,}", cells[0], f"SB3: {cells[1]}", ""
+            )
+
+
+def steps_to_goal(bench: Bench, env: str, *overrides: str) -> list[float]:
+    """Each seed's first checkpoint at the goal. Training stops once their median is known."""
+    reached = dict.fromkeys(SEEDS, np.inf)
+    for steps in range(STRIDE, MOST_STEPS + 1, STRIDE):
+        for seed in [seed for seed in SEEDS if reached[seed] == np.inf]:
+            curve = our_curve(_trained(bench, env, seed, steps, "train.keep_state=true", *overrides))
+            reached[seed] = min((step for step in curve if curve[step] >= GOALS[env]), default=np.inf)
+        if median(reached.values()) < np.inf:
+            break
+    return list(reached.values())
+
+
+def time_to_return(bench: Bench) -> None:
+    """Steps needed × seconds a step. Our trainer finds the steps that RL Zoo's settings need, too."""
+    for env, goal in GOALS.items():
+        needed = [steps_to_goal(bench, env), steps_to_goal(bench, env, *ZOO)]
+        rates = own_settings(bench, env).values()
+        times = np.array(
+            [
+                [median(steps) / rate() for steps, rate in zip(needed, rates, strict=True)]
+                for _ in range(bench.repeats)
+            ]
+        )
+        ours, theirs = (
+            f"{figure(seconds)} s ({', '.join(map(figure, steps)).replace('inf', 'later')} steps)"
+            for seconds, steps in zip(np.median(times, axis=0), needed, strict=True)
+        )
+        ratios = (times[:, 1] / times[:, 0]).tolist()
+        row(f"TD3 to a return of {goal:,}, {env}", ours, f"SB3, RL Zoo's: {theirs}", spread(ratios, "×"))
