@@ -26,12 +26,13 @@ def fqi(moments: Moments, gamma: float, ridge: float, rounds: int) -> Array:
 def lstd(moments: Moments, gamma: float, ridge: float) -> Array:
     """θ = (Σ − γC + λI)⁻¹b, as (d,). It is infinite where that system is singular."""
     system = Whitened(moments, gamma, ridge)
-    try:
-        solution = np.linalg.solve(np.eye(len(system.offset)) - system.operator, system.offset)
-    except np.linalg.LinAlgError:
-        return np.full(moments.dimension, np.inf)
-    theta: Array = system.weights(solution[None])[0]
-    return theta
+    return system.solve(system.operator, moments.reward)
+
+
+def occupancy_weights(moments: Moments, gamma: float, ridge: float, start: Array) -> Array:
+    """u = (Σ − γC + λI)⁻ᵀφ₀, for which LSTD's value at φ₀ is the mean over rows of (φᵀu)·r."""
+    system = Whitened(moments, gamma, ridge)
+    return system.solve(system.operator.T, start)
 
 
 def spectral_radius(moments: Moments, gamma: float, ridge: float) -> float:
@@ -59,6 +60,15 @@ class Whitened:
         cross = moments.phi_next[np.ix_(self.kept, self.kept)] * (gamma / moments.count)
         self.operator = np.ascontiguousarray(self._divide(self._divide(cross.T).T))
         self.offset = self._divide(moments.reward[self.kept])
+
+    def solve(self, operator: Array, vector: Array) -> Array:
+        """L⁻ᵀ(I − operator)⁻¹L⁻¹ vector, which is infinite where I − operator is singular."""
+        try:
+            solution = np.linalg.solve(np.eye(len(operator)) - operator, self._divide(vector[self.kept]))
+        except np.linalg.LinAlgError:
+            return np.full(self.dimension, np.inf)
+        theta: Array = self.weights(solution[None])[0]
+        return theta
 
     def weights(self, iterates: Array) -> Array:
         """θ for each row u of `iterates`."""

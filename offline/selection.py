@@ -11,15 +11,14 @@ from shiftlab.offline.transitions import Array, FeatureMap, Policy, Transitions
 HELD_OUT_SHARE = 0.2
 
 
-def td_errors(data: Transitions, policy: Policy, features: FeatureMap, thetas: Array, gamma: float) -> Array:
-    """δ = r + γφ′ᵀθ − φᵀθ, as (weights, rows)."""
-    errors = []
+def project(data: Transitions, policy: Policy, features: FeatureMap, thetas: Array) -> tuple[Array, Array]:
+    """φᵀθ and φ′ᵀθ, each as (thetas, rows), with φ′ = 0 where the episode terminated."""
+    current, following = [], []
     for chunk in data.chunks(CHUNK_ROWS):
-        current = predict(thetas, features(chunk.observations, chunk.actions))
-        following = predict(thetas, features(chunk.next_observations, policy(chunk.next_observations)))
-        with np.errstate(over="ignore", invalid="ignore"):
-            errors.append(chunk.rewards + gamma * np.where(chunk.terminated, 0, following) - current)
-    return np.concatenate(errors, axis=1)
+        current.append(predict(thetas, features(chunk.observations, chunk.actions)))
+        phi_next = features(chunk.next_observations, policy(chunk.next_observations))
+        following.append(np.where(chunk.terminated, 0, predict(thetas, phi_next)))
+    return np.concatenate(current, axis=1), np.concatenate(following, axis=1)
 
 
 def held_out_td_error(
@@ -33,4 +32,5 @@ def held_out_td_error(
     if len(boundaries):
         cut = boundaries[np.abs(boundaries - cut).argmin()]
     theta = lstd(accumulate([data[:cut]], policy, features), gamma, ridge)
-    return float(rmse(td_errors(data[cut:], policy, features, theta, gamma)[0], np.zeros(1)))
+    current, following = project(data[cut:], policy, features, theta)
+    return float(rmse(current[0], data.rewards[cut:] + gamma * following[0]))

@@ -1,33 +1,21 @@
 """What must hold of a job's settings beyond each value's range, checked before any work."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
-import torch
-
-from shiftlab.features.device import resolve_device
+from shiftlab.features.device import has_native_bfloat16, resolve_device
 from shiftlab.features.last_layer import last_layer
 from shiftlab.pipeline import plugins
-from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.readers.normalization import check_unnormalized
 from shiftlab.pipeline.readers.policies import check_policy_fits, read_policy
 from shiftlab.pipeline.settings import Config
-from shiftlab.pipeline.simulators.rollouts import collect, horizon
+from shiftlab.pipeline.simulators.rollouts import collect
+from shiftlab.pipeline.simulators.values import check_cost
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.pipeline.stages.train import WEIGHT_NOISES, training_plan
 from shiftlab.pipeline.training.loop import checkpoint_steps
 
-MAX_TRUTH_STEPS = 10**8
 PROBE_ROWS = 10_000
-
-
-@contextmanager
-def about(key: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise InputError(f"{key}: {error}") from error
 
 
 def check(config: Config) -> None:
@@ -43,14 +31,10 @@ def check(config: Config) -> None:
     for mixture in config.mixtures:
         if unknown := set(mixture) - set(sources):
             raise InputError(f"mixtures: no policy {min(unknown)!r}; allowed: {', '.join(sources)}")
-    for key, gamma, section in (
-        ("gamma", config.gamma, config.truth),
-        ("pick.gamma", config.pick.gamma, config.pick),
-    ):
-        if (steps := section.episodes * horizon(gamma, section.tolerance)) > MAX_TRUTH_STEPS:
-            raise InputError(
-                f"{key}: true values at {gamma} take {steps:.1e} steps; allowed: up to {MAX_TRUTH_STEPS:.0e}"
-            )
+    with about("gamma"):
+        check_cost(config.truth.episodes, config.gamma, config.truth.tolerance)
+    with about("pick.gamma"):
+        check_cost(config.pick.episodes, config.pick.gamma, config.pick.tolerance)
     if config.env.checkpoint:
         _check_checkpoint(job)
     else:
@@ -93,6 +77,5 @@ def _check_training(job: Job) -> None:
             f"train.steps: {plan.algorithm.steps:,} gives {found} checkpoints, and the target and "
             f"its weaker policies need {needed}; allowed: {enough[-1]:,} or more"
         )
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    if plan.precision == "bfloat16" and plan.device == "cpu" and not native:
-        raise InputError("train.precision: this CPU has no native bfloat16; allowed: float32")
+    if plan.precision == "bfloat16" and plan.device == "cpu" and not has_native_bfloat16():
+        raise InputError("train.precision: this CPU has no native bfloat16; allowed: auto, float32")

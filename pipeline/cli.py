@@ -1,6 +1,7 @@
 """The `shiftlab` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ EXAMPLES = """examples:
   shiftlab reproduce profile=smoke
   shiftlab run env=hopper seed=1 ridge=1e-3
   shiftlab run -m env=cartpole gamma=0.9,0.99 seed=0,1
+  shiftlab evaluate --policy model.zip --data logs.csv
 """
 
 
@@ -61,12 +63,49 @@ def _parser() -> argparse.ArgumentParser:
     )
     report.set_defaults(handler=_report)
 
-    export = command("export", "write one job's target as an SB3 zip")
-    export.add_argument("what", choices=["policy"])
+    _add_evaluate(command("evaluate", "estimate your own policies' values from your own logs"))
+
+    export = command("export", "write one job's target as an SB3 zip, or its data as a Minari dataset")
+    export.add_argument("what", choices=["policy", "data"])
+    export.add_argument("--dataset", default="target", metavar="MIXTURE", help="which data (default: target)")
     export.add_argument("--to", type=Path, required=True, metavar="PATH")
     _add_overrides(export)
     export.set_defaults(handler=_export)
     return parser
+
+
+def _add_evaluate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--policy", action="append", required=True, metavar="ZIP", help="an SB3 zip; repeat to rank several")
+    add(
+        "--data",
+        action="append",
+        required=True,
+        metavar="LOG",
+        help="Minari, HDF5, npz, CSV or Parquet; repeatable",
+    )
+    add("--gamma", type=float, default=0.99, help="the discount (default: 0.99)")
+    add("--features", choices=["last_layer", "fourier"], help="default: last_layer if there is a Q-network")
+    add("--env", metavar="ID", help="a Gymnasium id: adds the true value and the error")
+    add("--out", metavar="DIR", help="write a page with the λ sweep and the FQI curves")
+    add("--json", action="store_true", help="print JSON")
+    add("--column", action="append", default=[], metavar="ROLE=NAMES", help="as in obs='state_*'; repeatable")
+    add(
+        "--episode-ends", choices=["terminated", "truncated"], help="what ends are where the log does not say"
+    )
+    add(
+        "--time-limit",
+        type=int,
+        metavar="STEPS",
+        help="such ends are timeouts at this length, and falls before it",
+    )
+    add(
+        "--normalization",
+        action="append",
+        metavar="FILE",
+        help="VecNormalize statistics, or none; once a policy",
+    )
+    command.set_defaults(handler=_evaluate)
 
 
 def _add_overrides(command: argparse.ArgumentParser) -> None:
@@ -100,6 +139,25 @@ def _export(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.config import Sweep
     from shiftlab.pipeline.export import export
 
-    export(
-        options.what, Sweep.compose(options.overrides, options.config_dir, multirun=False).jobs[0], options.to
+    (config,) = Sweep.compose(options.overrides, options.config_dir, multirun=False).jobs
+    export(config, options.to, options.dataset if options.what == "data" else None)
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    from shiftlab.pipeline.evaluate import evaluate
+
+    if wrong := [each for each in options.column if "=" not in each]:
+        raise InputError(f"--column: must be ROLE=NAMES, as in obs='state_*'; got {wrong[0]!r}")
+    same = ("gamma", "features", "env", "out", "episode_ends", "time_limit", "normalization")
+    evaluation = evaluate(
+        options.policy,
+        options.data,
+        columns=dict(each.split("=", 1) for each in options.column),
+        **{name: getattr(options, name) for name in same},
     )
+    print(json.dumps(evaluation.as_dict(), indent=1) if options.json else evaluation)
+    if options.out:
+        print(
+            f"\nPage: {Path(options.out, 'index.html').absolute()}",
+            file=sys.stderr if options.json else sys.stdout,
+        )

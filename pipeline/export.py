@@ -1,15 +1,25 @@
-"""A job's target in the form that other tools read."""
+"""A job's target or data in the form that other tools read."""
 
+import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
+import gymnasium as gym
+import minari
+import numpy as np
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
 from stable_baselines3 import DQN, TD3
 from torch import Tensor
 
+from shiftlab.offline import Transitions
 from shiftlab.pipeline.checks import check
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.experiment import Experiment
-from shiftlab.pipeline.formats import load_agent
+from shiftlab.pipeline.formats import Shards, load_agent
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.settings import Config
 from shiftlab.pipeline.stages.job import Job
@@ -17,18 +27,56 @@ from shiftlab.pipeline.stages.train import training_plan
 from shiftlab.pipeline.threads import use_one_thread
 
 
-def export(what: str, config: Config, destination: Path) -> None:
-    """Build whatever the store lacks, and write it to `destination`."""
+def export(config: Config, destination: Path, dataset: str | None) -> None:
+    """Write a mixture's rows, or else the target, building whatever the store lacks."""
     if destination.exists():
         raise InputError(f"--to: {destination} exists already")
     check(config)
     use_one_thread()
-    with logging_to(f"{config.env.name}/{config.seed}"):
-        model = sb3_model(Experiment(Job(config)))
+    experiment = Experiment(Job(config))
+    if dataset is not None and dataset not in experiment.segments:
+        raise InputError(f"--dataset: no mixture {dataset!r}; allowed: {', '.join(experiment.segments)}")
     destination.parent.mkdir(parents=True, exist_ok=True)
-    with destination.open("xb") as file:
-        model.save(file)
+    with logging_to(f"{config.env.name}/{config.seed}"), TemporaryDirectory(dir=destination.parent) as folder:
+        draft = Path(folder, destination.name)
+        if dataset is None:
+            with draft.open("wb") as file:
+                sb3_model(experiment).save(file)
+        else:
+            _write_minari(experiment, dataset, draft)
+        draft.rename(destination)
     print(f"Wrote {destination}")
+
+
+def _write_minari(experiment: Experiment, dataset: str, folder: Path) -> None:
+    env = experiment.job.task.make()
+    size = experiment.job.task.facts.observation_size
+    folder.mkdir()
+    space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
+    storage = MinariStorage.new(folder / "data", space, env.action_space, env.spec)
+    name = re.sub(r"[^\w-]", "_", folder.name)
+    identifier = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+    storage.update_metadata(
+        {
+            "dataset_id": identifier,
+            "minari_version": minari.__version__,
+            "algorithm_name": f"shiftlab {dataset}",
+        }
+    )
+    for shard in Shards([experiment.rows(segment).path for segment in experiment.segments[dataset]]):
+        edges = [*np.flatnonzero(shard.starts), len(shard)]
+        storage.update_episodes(_episode(shard[first:stop]) for first, stop in pairwise(edges))
+
+
+def _episode(rows: Transitions) -> EpisodeBuffer:
+    columns: dict[str, Any] = {
+        "observations": np.concatenate([rows.observations, rows.next_observations[-1:]]),
+        "actions": rows.actions,
+        "rewards": rows.rewards,
+        "terminations": rows.terminated,
+        "truncations": (np.arange(len(rows)) == len(rows) - 1) & ~rows.terminated,
+    }
+    return EpisodeBuffer(**columns)
 
 
 def sb3_model(experiment: Experiment) -> DQN | TD3:

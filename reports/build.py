@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib import rc_context
 
 from shiftlab.reports import figures, findings, records, tables
-from shiftlab.reports.drawing import STYLE, Drawing
+from shiftlab.reports.drawing import STYLE, save_drawings
 from shiftlab.reports.page import write_page
 from shiftlab.reports.results import KEYS, Study, studies
 from shiftlab.reports.text import slug, write_csv
@@ -25,7 +25,7 @@ def build_report(jobs: Sequence[Path], out: Path) -> None:
             _section(study, out, f"{index + 1}_{slug(study.title)}/" if len(split) > 1 else "")
             for index, study in enumerate(split)
         ]
-        sweeps = _save(figures.against_settings(split), out / "figures")
+        sweeps = save_drawings(figures.against_settings(split), out / "figures")
     missing = [(job.name, record) for job, record in zip(jobs, every, strict=True) if not record.outcome]
     versions = {name: sorted({record.versions[name] for record in every}) for name in every[0].versions}
     profiles = sorted({record.config["profile"] for record in every})
@@ -73,24 +73,10 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         "caveats": list(findings.caveats(study)),
         "scale": findings.scale(study),
         "tables": {table.name: table for table in made},
-        "overview": _save([figures.final_errors(study)], drawn),
-        "by_round": _save(figures.by_round(study), drawn),
-        "by_ridge": _save(figures.by_ridge(study), drawn),
+        "overview": save_drawings([figures.final_errors(study)], drawn),
+        "by_round": save_drawings(figures.by_round(study), drawn),
+        "by_ridge": save_drawings(figures.by_ridge(study), drawn),
     }
-
-
-def _save(drawings: Iterable[Drawing], folder: Path) -> list[dict[str, str]]:
-    """Write each figure and let it go, keeping what the page says of it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    captions = []
-    for drawing in drawings:
-        name = drawing.name
-        # Users' names can differ only in characters that a file name drops.
-        while (folder / f"{name}.png").exists():
-            name += "_"
-        replace(drawing, name=name).write(folder)
-        captions.append({"name": name, "title": drawing.title, "note": drawing.note})
-    return captions
 
 
 def _write_data(split: Sequence[Study], out: Path) -> None:

@@ -1,8 +1,8 @@
 """What the figures share: their colours, panels, and curves that may leave the plot."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -151,3 +151,17 @@ def mark_off_scale(panel: Axes, x: float, pen: Pen) -> None:
 
 def mark_missing(panel: Axes) -> None:
     panel.text(0.5, 0.5, "missing", ha="center", color="#777777", transform=panel.transAxes)
+
+
+def save_drawings(drawings: Iterable[Drawing], folder: Path) -> list[dict[str, str]]:
+    """Write each figure and let it go, keeping what the page says of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    captions = []
+    for drawing in drawings:
+        name = drawing.name
+        # Users' names can differ only in characters that a file name drops.
+        while (folder / f"{name}.png").exists():
+            name += "_"
+        replace(drawing, name=name).write(folder)
+        captions.append({"name": name, "title": drawing.title, "note": drawing.note})
+    return captions

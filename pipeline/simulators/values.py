@@ -10,6 +10,13 @@ from shiftlab.pipeline.simulators.locomotion import is_locomotion
 from shiftlab.pipeline.simulators.rollouts import horizon, play, simulate
 from shiftlab.pipeline.simulators.task import Task
 
+MAX_STEPS = 10**8
+
+
+def check_cost(episodes: int, gamma: float, tolerance: float) -> None:
+    if (steps := episodes * horizon(gamma, tolerance)) > MAX_STEPS:
+        raise ValueError(f"true values at {gamma} take {steps:.1e} steps; allowed: up to {MAX_STEPS:.0e}")
+
 
 @dataclass(frozen=True)
 class StateValues:
