@@ -53,7 +53,8 @@ def _write_minari(experiment: Experiment, dataset: str, folder: Path) -> None:
     size = experiment.job.task.facts.observation_size
     folder.mkdir()
     space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
-    storage = MinariStorage.new(folder / "data", space, env.action_space, env.spec)
+    # Minari cannot measure a dataset whose path is relative.
+    storage = MinariStorage.new(folder.resolve() / "data", space, env.action_space, env.spec)
     name = re.sub(r"[^\w-]", "_", folder.name)
     identifier = name if re.search(r"-v\d+$", name) else f"{name}-v0"
     storage.update_metadata(
