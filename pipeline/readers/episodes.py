@@ -21,7 +21,9 @@ class Rows:
 
     def __getitem__(self, kept: Array) -> Self:
         columns = {role: column[kept] for role, column in self.columns.items()}
-        return type(self)(columns, lambda row: self.place(int(kept[row])))
+        # Closing over `self` would keep the old columns alive.
+        place = self.place
+        return type(self)(columns, lambda row: place(int(kept[row])))
 
     def refuse(self, wrong: Array, problem: str) -> None:
         if wrong.any():
@@ -52,35 +54,35 @@ def link(rows: Rows, options: ReadOptions) -> Log:
     rows.refuse(~acts & ~last, "the action and reward are blank or NaN, and it is not its episode's last row")
     episodes = np.cumsum(last) - last
     ages = np.arange(len(last)) - np.flatnonzero(np.append(True, last[:-1]))[episodes]
-    if "step" in columns:
+    if columns.keys() >= {"episode", "step"}:
         ages = (columns["step"] - columns["step"].min()).astype(np.int64)
     joined = np.append(~last[:-1] & (np.diff(ages) == 1), False)
     final_step = acts & (last | np.append(~acts[1:], False))
     terminated = _terminations(rows, flags, acts, joined, final_step, ages, options)
 
-    following = np.where(joined[:, None], np.roll(observations, -1, axis=0), observations)
-    known = joined
+    stated = np.zeros_like(joined)
     if given_next is not None:
         stated = np.isfinite(given_next).all(axis=1)
         rows.refuse(
             acts & ~stated & ~(final_step & np.isnan(given_next).all(axis=1)),
             "next_obs is blank, NaN or infinite",
         )
-        if "step" not in columns and (joined & _breaks(columns)).sum() > joined.sum() / 2:
-            rows.refuse(
-                joined & _breaks(columns),
-                "next_obs is not the next row's obs; rows out of order need a `step` column",
-            )
-        following[stated], known = given_next[stated], joined | stated
+        if "step" not in columns and (broken := joined & _breaks(columns)).sum() > joined.sum() / 2:
+            rows.refuse(broken, "next_obs is not the next row's obs; rows out of order need a `step` column")
+    elif not joined.any():
+        rows.refuse(~last, "no row's step is followed by the next; `step` must count in ones")
     # A terminal step needs no next state, and dropping it would hide every fall.
-    kept = np.flatnonzero(acts & (known | terminated))
+    kept = np.flatnonzero(acts & (joined | stated | terminated))
     if len(kept) == 0:
         raise InputError("no row has a next state")
-    data = Transitions(observations, columns["action"], columns["reward"], following, terminated, episodes)
+    following = observations[kept + joined[kept]]
+    if given_next is not None:
+        np.copyto(following, given_next[kept], where=stated[kept, None])
+    actions, rewards = columns["action"][kept], columns["reward"][kept]
     counted = acts & np.isin(episodes, episodes[ages == 0])
     place = rows.place
     return Log(
-        data[kept],
+        Transitions(observations[kept], actions, rewards, following, terminated[kept], episodes[kept]),
         starts=observations[acts & (ages == 0)],
         rewards=columns["reward"][counted],
         ages=ages[counted],
@@ -118,16 +120,21 @@ def _shaped(rows: Rows) -> Rows:
 def _in_order(rows: Rows) -> Rows:
     columns = rows.columns
     if "episode" not in columns:
-        # Without episodes to count within, a step column says nothing that the rows' order does not.
-        return Rows({role: column for role, column in columns.items() if role != "step"}, rows.place)
+        return rows
     episodes = pd.factorize(columns["episode"], sort=True)[0]
     rows.refuse(episodes < 0, "episode is blank")
     rows = Rows({**columns, "episode": episodes}, rows.place)
     if "step" not in columns:
-        return rows[np.argsort(episodes, kind="stable")]
+        order = np.argsort(episodes, kind="stable")
+        if not columns.keys() & {"next_obs", "truncated", "done"}:
+            # Nothing else would show that two episodes share an id.
+            resumed = np.zeros(len(order), bool)
+            resumed[order[1:]] = (np.diff(episodes[order]) == 0) & (np.diff(order) > 1)
+            rows.refuse(resumed, "its episode's id was used further up; add a `step` column, or renumber")
+        return _sorted(rows, order)
     steps = columns["step"]
     rows.refuse(~np.isfinite(steps) | (steps != np.round(steps)), "step is blank or not a whole number")
-    rows = rows[np.lexsort((steps, episodes))]
+    rows = _sorted(rows, np.lexsort((steps, episodes)))
     episodes, steps = rows.columns["episode"], rows.columns["step"]
     same = np.append(False, np.diff(episodes) == 0)
     rows.refuse(same & (np.diff(steps, prepend=0) == 0), "its episode has this step twice")
@@ -136,6 +143,11 @@ def _in_order(rows: Rows) -> Rows:
         # Steps that count through the whole log: each episode starts at its own first.
         steps = steps - firsts[np.cumsum(~same) - 1]
     return Rows({**rows.columns, "step": steps}, rows.place)
+
+
+def _sorted(rows: Rows, order: Array) -> Rows:
+    """Most logs are in order already, and need no copy."""
+    return rows if (np.diff(order) == 1).all() else rows[order]
 
 
 def _check_values(rows: Rows, acts: Array) -> dict[str, Array]:
@@ -165,6 +177,13 @@ def _last_rows(rows: Rows, flags: Mapping[str, Array], acts: Array, options: Rea
     last = np.append(np.zeros(len(acts) - 1, bool), True)
     for flag in flags.values():
         last |= flag
+    if "step" in columns:
+        steps = columns["step"]
+        jumps = np.diff(steps, prepend=steps[0] - 1) != 1
+        rows.refuse(
+            jumps & (steps != steps.min()), "step neither follows the last nor starts again; add `episode`"
+        )
+        last[:-1] |= jumps[1:]
     if "next_obs" in columns:
         breaks = _breaks(columns)
         if (breaks & ~last).sum() > max(len(last) / 2, 1):
@@ -217,11 +236,13 @@ def _terminations(
     if "terminated" in ends:
         return ends["terminated"]
     unclear = ends.get("done", final_step) & ~ends.get("truncated", np.False_)
+    if ends.keys() >= {"done", "truncated"}:
+        return unclear
     if options.episode_ends == "truncated":
         return np.zeros_like(unclear)
     if options.time_limit:
         return unclear & (ages + 1 < options.time_limit)
-    if options.episode_ends is None and not ends.keys() >= {"done", "truncated"}:
+    if options.episode_ends is None:
         cause = "a lone `done` column does not say" if "done" in ends else "no `terminated` column says"
         rows.refuse(
             unclear,

@@ -1,6 +1,7 @@
 """CSV and Parquet tables, and data frames."""
 
 import csv
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -9,27 +10,30 @@ from pathlib import Path
 import charset_normalizer
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyarrow import parquet
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.readers.columns import FLAGS, REQUIRED, VECTORS, check_size, find_roles, match_roles
+from shiftlab.pipeline.readers.cells import Numbers, episode_numbers
+from shiftlab.pipeline.readers.columns import REQUIRED, VECTORS, check_size, find_roles, match_roles
 from shiftlab.pipeline.readers.episodes import Rows
 
 TABLE_REQUIRED = ("episode", *REQUIRED)
 HEAD_BYTES = 2**18
 HEAD_LINES = 100
 CHUNK_CELLS = 2_000_000
-FLAG_WORDS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], "1"),
-    **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], "0"),
-}
+TOO_WIDE = "it has more cells than the header"
 
 
 def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
     check_size(0, path.stat().st_size)
     with path.open("rb") as file:
-        match = charset_normalizer.from_bytes(file.read(HEAD_BYTES)).best()
+        head = file.read(HEAD_BYTES)
+    if len(head) == HEAD_BYTES:
+        # Half a character would rule out the true encoding. A line end at an even offset splits none.
+        head = head[: 2 * head[::2].rfind(b"\n")]
+    match = charset_normalizer.from_bytes(head).best()
     if match is None:
         raise InputError("not a log: it is neither text, HDF5, npz nor Parquet")
     with path.open(encoding=match.encoding, errors="backslashreplace") as text, warnings.catch_warnings():
@@ -39,18 +43,29 @@ def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
         list(islice(text, line))
         # pandas only warns when it drops cells that have no column.
         warnings.simplefilter("error", pd.errors.ParserWarning)
-        chunks = pd.read_csv(
-            text,
-            sep=delimiter,
-            names=range(len(names) + 1),
-            index_col=False,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            chunksize=CHUNK_CELLS // len(names) + 1,
-        )
-        return _rows(_within(chunks, line), names, roles, lambda row: f"line {row + line + 1}")
+        try:
+            chunks = pd.read_csv(
+                text,
+                sep=delimiter,
+                names=range(len(names) + 1),
+                index_col=False,
+                # A column that is not plainly numbers arrives as text, and one with a point as floats.
+                dtype={roles["episode"][0]: str},
+                dtype_backend="numpy_nullable",
+                low_memory=False,
+                keep_default_na=False,
+                na_values=[""],
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                chunksize=CHUNK_CELLS // len(names) + 1,
+            )
+            return _rows(_within(chunks, line), names, roles, lambda row: f"line {row + line + 1}")
+        except pd.errors.ParserWarning:
+            raise InputError(f"line {line + 1}: {TOO_WIDE}") from None
+        except pd.errors.ParserError as error:
+            if wide := re.search(r"fields in line (\d+)", str(error)):
+                raise InputError(f"line {line + int(wide[1])}: {TOO_WIDE}") from None
+            raise
 
 
 def _header(lines: Sequence[str], given: Mapping[str, str]) -> tuple[int, str, list[str]]:
@@ -69,10 +84,8 @@ def _header(lines: Sequence[str], given: Mapping[str, str]) -> tuple[int, str, l
 
 def _within(chunks: Iterable[pd.DataFrame], header_line: int) -> Iterator[pd.DataFrame]:
     for chunk in chunks:
-        if (spare := chunk.iloc[:, -1].str.strip() != "").any():
-            raise InputError(
-                f"line {int(spare.index[spare][0]) + header_line + 1}: it has more cells than the header"
-            )
+        if (spare := chunk.iloc[:, -1].notna()).any():
+            raise InputError(f"line {int(spare.index[spare][0]) + header_line + 1}: {TOO_WIDE}")
         yield chunk
 
 
@@ -84,13 +97,21 @@ def read_parquet(path: Path, given: Mapping[str, str]) -> Rows:
             every[index] for found in find_roles(every, given, TABLE_REQUIRED).values() for index in found
         ]
         check_size(file.metadata.num_rows, 4 * file.metadata.num_rows * len(names))
-        return read_frame(file.read(names).to_pandas(ignore_metadata=True), given)
+        chunks = (
+            # Lists stay in Arrow, where pandas would make an object of each.
+            batch.to_pandas(
+                ignore_metadata=True,
+                types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_nested(kind) else None,
+            )
+            for batch in file.iter_batches(columns=names)
+        )
+        return _rows(chunks, names, find_roles(names, given, TABLE_REQUIRED), lambda row: f"row {row}")
 
 
 def read_frame(frame: pd.DataFrame, given: Mapping[str, str]) -> Rows:
     names = list(map(str, frame.columns))
     roles = find_roles(names, given, TABLE_REQUIRED)
-    return _rows([frame.reset_index(drop=True)], names, roles, lambda row: f"row {row}")
+    return _rows([frame], names, roles, lambda row: f"row {row}")
 
 
 def _rows(
@@ -99,11 +120,14 @@ def _rows(
     roles: Mapping[str, list[int]],
     place: Callable[[int], str],
 ) -> Rows:
-    numbers = _Numbers(place)
+    numbers = Numbers(place)
     parts: dict[str, list[Array]] = {role: [] for role in roles}
-    labels, count = [], 0
+    labels, count, size = [], 0, 0
     for chunk in chunks:
-        check_size(count := count + len(chunk))
+        if chunk.empty:
+            continue
+        check_size(count := count + len(chunk), size)
+        chunk = chunk.set_axis(range(count - len(chunk), count))
         labels.append(chunk.iloc[:, roles["episode"][0]])
         for role, found in roles.items():
             if role != "episode":
@@ -112,68 +136,12 @@ def _rows(
                 )
                 with np.errstate(over="ignore"):
                     parts[role].append(block.astype(np.float32) if role in VECTORS else block)
+                size += parts[role][-1].nbytes
     if count == 0:
         raise InputError("there are no rows")
     numbers.check_marks()
     columns = {role: np.concatenate(parts.pop(role)) for role in roles if role != "episode"}
-    columns["episode"] = _episode_numbers(pd.concat(labels))
+    columns["episode"] = episode_numbers(pd.concat(labels))
     blank = np.all([np.isnan(column).reshape(count, -1).all(axis=1) for column in columns.values()], axis=0)
     rows = Rows(columns, place)
     return rows[np.flatnonzero(~blank)] if blank.any() else rows
-
-
-def _episode_numbers(labels: "pd.Series[str]") -> Array:
-    """Ids in their own order, so that the rows' order does not matter. 3 and 3.0 are one episode."""
-    codes, distinct = pd.factorize(labels)
-    text = pd.Series(distinct).astype(str).str.strip().str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
-    ranks = (
-        text.str.zfill(int(text.str.len().to_numpy().max(initial=0))).where(text != "").rank(method="dense")
-    )
-    return np.append(ranks.to_numpy(float), np.nan)[codes]
-
-
-class _Numbers:
-    """Converts columns, and remembers which decimal marks the table has used."""
-
-    def __init__(self, place: Callable[[int], str]) -> None:
-        self.place = place
-        self.examples: dict[str, str] = {}
-
-    def read(self, column: "pd.Series[str]", name: str, role: str) -> Array:
-        if pd.api.types.is_numeric_dtype(column):
-            return column.to_numpy(float, na_value=np.nan)
-        cells = text = column.astype(str).str.strip()
-        if role in FLAGS:
-            text = text.str.lower().replace(FLAG_WORDS)
-        elif "point" not in self.examples:
-            self._note("point", text.str.contains(".", regex=False), cells, name)
-        if (commas := text.str.contains(",", regex=False)).any():
-            if role not in FLAGS:
-                self._note("comma", commas, cells, name)
-                self._note(
-                    "decimal comma", commas & ~text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}"), cells, name
-                )
-            text = text.str.replace(",", ".")
-        text = text.str.replace("−", "-").where(~text.isin(["", "NA", "N/A", "None", "null"]))
-        try:
-            return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-        except ValueError:
-            wrong = pd.to_numeric(text, errors="coerce").isna() & text.notna() & (text.str.lower() != "nan")
-            expected = "true or false" if role in FLAGS else "a number"
-            raise InputError(f"{self._example(wrong, cells, name)}, which is not {expected}") from None
-
-    def check_marks(self) -> None:
-        if "comma" in self.examples and ("point" in self.examples or "decimal comma" not in self.examples):
-            beside = f", and {self.examples['point']}" if "point" in self.examples else ""
-            raise InputError(
-                f"{self.examples['comma']}{beside}: a mark there could be decimal or for thousands; "
-                "save the numbers with decimal points and no thousands separators"
-            )
-
-    def _note(self, kind: str, found: "pd.Series[bool]", cells: "pd.Series[str]", name: str) -> None:
-        if kind not in self.examples and found.any():
-            self.examples[kind] = self._example(found, cells, name)
-
-    def _example(self, found: "pd.Series[bool]", cells: "pd.Series[str]", name: str) -> str:
-        row = int(found.index[found][0])
-        return f"{self.place(row)}: {name.strip()} is {cells[row][:40]!r}"
