@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from shiftlab.features.networks import Normalizer
 from shiftlab.offline.transitions import Array, Transitions
@@ -12,6 +11,7 @@ from shiftlab.pipeline.readers.archives import MAX_POLICY_BYTES, reading, sb3_ar
 
 SAMPLE_ROWS = 20_000
 MARGIN = 2
+ROUNDING = 1e-3
 
 
 def read_normalizer(path: Path, size: int) -> Normalizer | None:
@@ -60,16 +60,22 @@ def _sign(path: Path, data: Transitions) -> str | None:
 def _can_follow(before: Array, after: Array, data: Transitions) -> bool:
     """Whether `after` is one step from `before`, or a start state, going by `data`."""
     sample = data[:: -(-len(data) // SAMPLE_ROWS)]
-    states = sample.observations
-    scale = states.std(axis=0) + 1e-12
-    stride = np.abs(sample.next_observations - states).max(axis=0)
-    if (np.abs(after - before) <= MARGIN * stride + 1e-6).all():
-        return True
+    if _leaves_circle(before, after, sample.observations):
+        return False
+    stride = np.abs(sample.next_observations - sample.observations).max(axis=0)
     starts = data.observations[data.starts]
     centre, spread = (starts.max(axis=0) + starts.min(axis=0)) / 2, np.ptp(starts, axis=0)
-    if (np.abs(after - centre) > MARGIN * spread + 1e-6).any():
-        return False
-    # Start states can fill a box that real states do not, as on a circle: it must also lie among them.
-    others = sample.episodes[None] != data.episodes[data.starts][:100, None]
-    gaps = np.where(others, cdist(starts[:100] / scale, states / scale), np.inf).min(axis=1)
-    return bool(cdist(after[None] / scale, states / scale).min() <= MARGIN * np.median(gaps))
+    return bool(
+        (np.abs(after - before) <= MARGIN * stride + 1e-6).all()
+        or (np.abs(after - centre) <= MARGIN * spread + 1e-6).all()
+    )
+
+
+def _leaves_circle(before: Array, after: Array, states: Array) -> bool:
+    """Whether `after` alone breaks a law such as cos² + sin² = 1. Normalising barely moves such numbers."""
+    squares = np.vstack([before, after, states]).astype(float) ** 2
+    squares /= squares[2:].mean(axis=0) + 1e-12
+    squares -= squares[2:].mean(axis=0)
+    variances, directions = np.linalg.eigh(squares[2:].T @ squares[2:] / len(states))
+    errors = np.linalg.norm(squares[:2] @ directions[:, variances < ROUNDING**2], axis=1)
+    return bool(errors[0] < 3 * ROUNDING and errors[1] > 10 * ROUNDING)
