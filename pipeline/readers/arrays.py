@@ -1,6 +1,6 @@
 """Logs kept as named arrays: npz, D4RL and d3rlpy HDF5, and Minari."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,14 +47,10 @@ def _datasets(file: Any, names: Iterable[str]) -> dict[str, Any]:
     """Unread datasets, once their declared sizes have passed the limits."""
     datasets = {}
     for name in names:
-        if name not in file and f"{name}_0" in file:
-            raise InputError("tuple observations are not supported; only vectors are")
-        if isinstance(file.get(name, getlink=True), h5py.ExternalLink):
-            raise InputError(f"{name} is a link to another file")
         datasets[name] = dataset = file[name]
         if not isinstance(dataset, h5py.Dataset):
             raise InputError(f"{name} is a group; dict observations and actions are not supported")
-        if dataset.external or dataset.is_virtual:
+        if dataset.id.fileno != file.id.fileno or dataset.external or dataset.is_virtual:
             raise InputError(f"{name} is stored in another file")
     rows = max((dataset.shape[0] for dataset in datasets.values() if dataset.shape), default=0)
     check_size(rows, sum(dataset.nbytes for dataset in datasets.values()))
@@ -62,6 +58,9 @@ def _datasets(file: Any, names: Iterable[str]) -> dict[str, Any]:
 
 
 def _read_d3rlpy_episodes(file: Any) -> Rows:
+    if "observations_0_0" in file:
+        raise InputError("tuple observations are not supported; only vectors are")
+
     def episode(index: int) -> dict[str, Array]:
         names = [f"{name}_{index}" for name in ("observations", "actions", "rewards", "terminated")]
         observations, actions, rewards, fell = (each[()] for each in _datasets(file, names).values())
@@ -86,6 +85,14 @@ def read_minari(folder: Path) -> Rows:
         raise InputError(
             f"images and other observations of shape {shape} are not supported; only vectors are"
         )
+    if not isinstance(storage.action_space, gym.spaces.Box | gym.spaces.Discrete):
+        raise InputError(
+            f"{type(storage.action_space).__name__} actions are not supported; Discrete and vectors are"
+        )
+    if storage.total_episodes == 0:
+        raise InputError("there are no rows")
+    indices = range(storage.total_episodes)
+    episodes = _minari_hdf5(folder, indices) if storage.FORMAT == "hdf5" else storage.get_episodes(indices)
     return _join(
         {
             "obs": episode["observations"][:-1],
@@ -94,8 +101,17 @@ def read_minari(folder: Path) -> Rows:
             "reward": episode["rewards"],
             "terminated": episode["terminations"],
         }
-        for episode in storage.get_episodes(range(storage.total_episodes))
+        for episode in episodes
     )
+
+
+def _minari_hdf5(folder: Path, indices: range) -> Iterator[dict[str, Array]]:
+    """Minari's own reader would follow links to other files, and load data of any declared size."""
+    names = ("observations", "actions", "rewards", "terminations")
+    with h5py.File(folder / "main_data.hdf5", "r") as file:
+        for index in indices:
+            datasets = _datasets(file, [f"episode_{index}/{name}" for name in names])
+            yield {name: dataset[()] for name, dataset in zip(names, datasets.values(), strict=True)}
 
 
 def _join(episodes: Iterable[Mapping[str, Array]]) -> Rows:

@@ -62,7 +62,7 @@ def link(rows: Rows, options: ReadOptions) -> Log:
 
     stated = np.zeros_like(joined)
     if given_next is not None:
-        stated = np.isfinite(given_next).all(axis=1)
+        stated |= np.isfinite(given_next).all(axis=1)
         rows.refuse(
             acts & ~stated & ~(final_step & np.isnan(given_next).all(axis=1)),
             "next_obs is blank, NaN or infinite",
