@@ -3,7 +3,7 @@ defaults:
   - _self_
   - env: cartpole
   - features: [last_layer, fourier]
-  - estimators: [fqi, lstd]
+  - estimators: [fqi, lstd, reweighted]
   - profile: quick
   - override hydra/launcher: joblib
   - override hydra/job_logging: none
@@ -30,6 +30,10 @@ mixtures:
   - {target: 1, weaker_2: 1}
   - {target: 1, weaker_3: 1}
   - {target: 1, weaker_4: 1}
+  - {noisy: 1}
+  - {noisy: 1, random: 2}
+
+noisy: {epsilon: 0.3, sd: 0.3}
 
 reproduce:
   # Slowest first, so that the cores finish together.

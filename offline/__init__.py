@@ -1,9 +1,12 @@
 """The mathematics of linear off-policy evaluation, on arrays."""
 
-from shiftlab.offline.accumulate import BlockFeatures, accumulate
+from shiftlab.offline.accumulate import BlockFeatures, accumulate, accumulate_folds
+from shiftlab.offline.assessment import assess
+from shiftlab.offline.diagnostics import diagnose
 from shiftlab.offline.estimators import fqi, lstd, spectral_radius
 from shiftlab.offline.fits import Fit
 from shiftlab.offline.moments import Moments
+from shiftlab.offline.reweighting import reweighted
 from shiftlab.offline.spaces import Box, Discrete
 from shiftlab.offline.transitions import FeatureMap, Policy, Transitions
 
@@ -17,7 +20,11 @@ __all__ = [
     "Policy",
     "Transitions",
     "accumulate",
+    "accumulate_folds",
+    "assess",
+    "diagnose",
     "fqi",
     "lstd",
+    "reweighted",
     "spectral_radius",
 ]

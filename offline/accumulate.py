@@ -8,7 +8,8 @@ import numpy as np
 from shiftlab.offline.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products
 from shiftlab.offline.transitions import Array, FeatureMap, Policy, Transitions, share_states
 
-MAX_DIMENSION = 8192
+MAX_DIMENSION = 4096
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,38 @@ def accumulate(
     data: Iterable[Transitions], policy: Policy, features: FeatureMap, product: Product = inner_products
 ) -> Moments:
     """The moments of `data`, with φ′ = φ(s′, policy(s′))."""
-    sums = None
-    for chunk in (chunk for part in data for chunk in part.chunks(CHUNK_ROWS)):
-        sums = sums or MomentSums(dimension_of(features, chunk), product)
-        next_actions = policy(chunk.next_observations)
-        if isinstance(features, BlockFeatures):
-            _add_blocks(sums, chunk, next_actions, features)
-        else:
-            phi = np.asarray(features(chunk.observations, chunk.actions))
-            phi_next = np.asarray(features(chunk.next_observations, next_actions))
-            sums.add(phi, chunk.rewards, phi_next, chunk.terminated)
-    if sums is None:
+    return accumulate_folds(data, policy, features, product, folds=1)[0]
+
+
+def accumulate_folds(
+    data: Iterable[Transitions],
+    policy: Policy,
+    features: FeatureMap,
+    product: Product = inner_products,
+    folds: int = FOLDS,
+) -> list[Moments]:
+    """The same in folds of whole episodes, so that validation is sums."""
+    sums: list[MomentSums] = []
+    for part in filter(len, data):
+        sums = sums or [MomentSums(dimension_of(features, part), product) for _ in range(folds)]
+        fold_of = part.units(folds) % folds
+        for fold, each in enumerate(sums):
+            rows = np.flatnonzero(fold_of == fold)
+            for start in range(0, len(rows), CHUNK_ROWS):
+                _add(each, part[rows[start : start + CHUNK_ROWS]], policy, features)
+    if not sums:
         raise ValueError("there are no transitions")
-    return sums.total()
+    return [each.total() for each in sums]
+
+
+def _add(sums: MomentSums, chunk: Transitions, policy: Policy, features: FeatureMap) -> None:
+    next_actions = policy(chunk.next_observations)
+    if isinstance(features, BlockFeatures):
+        _add_blocks(sums, chunk, next_actions, features)
+    else:
+        phi = np.asarray(features(chunk.observations, chunk.actions))
+        phi_next = np.asarray(features(chunk.next_observations, next_actions))
+        sums.add(phi, chunk.rewards, phi_next, chunk.terminated)
 
 
 def dimension_of(features: FeatureMap, data: Transitions) -> int:

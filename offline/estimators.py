@@ -37,8 +37,7 @@ def occupancy_weights(moments: Moments, gamma: float, ridge: float, start: Array
 
 def spectral_radius(moments: Moments, gamma: float, ridge: float) -> float:
     """The largest |eigenvalue| of γ(Σ + λI)⁻¹C. FQI converges when it is under 1."""
-    eigenvalues = np.linalg.eigvals(Whitened(moments, gamma, ridge).operator)
-    return float(np.abs(eigenvalues).max(initial=0))
+    return Whitened(moments, gamma, ridge).spectral_radius
 
 
 class Whitened:
@@ -53,18 +52,25 @@ class Whitened:
             raise ValueError(f"gamma must be in [0, 1); got {gamma}")
         if not 0 <= ridge < np.inf:
             raise ValueError(f"ridge must be finite and at least 0; got {ridge}")
-        if moments.count == 0:
+        if moments.weight == 0:
             raise ValueError("the moments hold no transitions")
         self.dimension = moments.dimension
         self.kept, self.factor = _pivoted_cholesky(moments.covariance, ridge)
-        cross = moments.phi_next[np.ix_(self.kept, self.kept)] * (gamma / moments.count)
-        self.operator = np.ascontiguousarray(self._divide(self._divide(cross.T).T))
-        self.offset = self._divide(moments.reward[self.kept])
+        self.operator = self.whiten(moments.phi_next) * (gamma / moments.weight)
+        self.offset = self.divide(moments.reward[self.kept])
+
+    @property
+    def spectral_radius(self) -> float:
+        return float(np.abs(np.linalg.eigvals(self.operator)).max(initial=0))
+
+    def whiten(self, matrix: Array) -> Array:
+        """L⁻¹ matrix L⁻ᵀ."""
+        return np.ascontiguousarray(self.divide(self.divide(matrix[np.ix_(self.kept, self.kept)].T).T))
 
     def solve(self, operator: Array, vector: Array) -> Array:
         """L⁻ᵀ(I − operator)⁻¹L⁻¹ vector, which is infinite where I − operator is singular."""
         try:
-            solution = np.linalg.solve(np.eye(len(operator)) - operator, self._divide(vector[self.kept]))
+            solution = np.linalg.solve(np.eye(len(operator)) - operator, self.divide(vector[self.kept]))
         except np.linalg.LinAlgError:
             return np.full(self.dimension, np.inf)
         theta: Array = self.weights(solution[None])[0]
@@ -73,11 +79,11 @@ class Whitened:
     def weights(self, iterates: Array) -> Array:
         """θ for each row u of `iterates`."""
         thetas = np.zeros((len(iterates), self.dimension))
-        thetas[:, self.kept] = self._divide(iterates.T, "T").T
+        thetas[:, self.kept] = self.divide(iterates.T, "T").T
         thetas[~np.isfinite(thetas).all(axis=1)] = np.inf
         return thetas
 
-    def _divide(self, values: Array, trans: str = "N") -> Array:
+    def divide(self, values: Array, trans: str = "N") -> Array:
         solved: Array = linalg.solve_triangular(
             self.factor, values, trans=trans, lower=True, check_finite=False
         )

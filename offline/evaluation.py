@@ -1,181 +1,188 @@
 """One policy's value from logs alone: a number only where the logs can support one."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from shiftlab.offline.accumulate import accumulate
-from shiftlab.offline.estimators import fqi, lstd, occupancy_weights, spectral_radius
-from shiftlab.offline.fits import Fit, predict, value_bounds
-from shiftlab.offline.moments import CHUNK_ROWS, Moments
-from shiftlab.offline.selection import project
+from shiftlab.offline.assessment import MAX_MISMATCH, UNUSABLE, Assessment, Verdict, assess
+from shiftlab.offline.estimators import fqi, lstd, occupancy_weights
+from shiftlab.offline.fits import Fit, Status, predict, value_bounds
+from shiftlab.offline.moments import CHUNK_ROWS, Moments, union
+from shiftlab.offline.reweighting import returns, weighted_folds
+from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array, FeatureMap, Policy, Transitions
+from shiftlab.offline.weights import Weighted, weigh
 
 RIDGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
 ROUNDS = 1000
 MIN_UNITS = 20
-MAX_LOST = 0.1
+RESAMPLES, LEVEL = 1000, 0.95
+MAX_LOST = 0.25
 MAX_UNSEEN = 0.25
-MIN_EFFECTIVE_ROWS = 10
+MIN_EFFECTIVE_ROWS = 5
+LEAST_MARGIN = 0.01
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """The fit at one λ. `curve` is FQI's mean value at the start states by round; `value` is LSTD's."""
+    """The fit at one λ. `curve` is FQI's mean value at the start states by round; `value` is its limit."""
 
     ridge: float
     theta: Array
     value: float
     curve: Array
-    status: str
-    spectral_radius: float
+    status: Status
+    assessment: Assessment
 
 
 @dataclass(frozen=True)
 class Estimate:
     """`chosen` is None where no value can be given, and `reason` then says why.
 
-    `influences` has each episode's share of the sampling error. `drift` is how far the value moves
-    when only the episodes most like the policy are used: a sign of bias, and no bound on it.
+    `influences` has each episode's share of the sampling error. `bias` is a sign of the size of the
+    systematic error, and no bound on it.
     """
 
     sweep: Sequence[Candidate]
+    rows: int
     status: str
-    reason: str = ""
+    verdict: Verdict
+    reason: str
     chosen: Candidate | None = None
     influences: Array | None = None
-    drift: float | None = None
+    bias: float | None = None
 
     @property
     def value(self) -> float | None:
         return self.chosen.value if self.chosen else None
 
-    @property
-    def standard_error(self) -> float | None:
-        return None if self.influences is None else _standard_error(self.influences)
+    @cached_property
+    def noise(self) -> float | None:
+        """Half the width of the interval that covers sampling alone."""
+        return None if self.influences is None else bootstrap_margin(self.influences)
 
 
 def estimate(
-    data: Transitions, starts: Array, policy: Policy, features: FeatureMap, gamma: float
+    data: Transitions, starts: Array, policy: Policy, actions: ActionSpace, features: FeatureMap, gamma: float
 ) -> Estimate:
-    """LSTD at the smallest λ at which FQI converges to values that the rewards allow."""
-    units = _units(data)
-    near = _most_alike(data, units, policy)
-    halves = [accumulate(_selected(data, rows), policy, features) for rows in (near, ~near) if rows.any()]
-    moments = sum(halves[1:], halves[0])
+    """The reweighted estimator's mean value at `starts`, at the λ chosen offline."""
+    units = data.units(MIN_UNITS)
+    weighted = weigh([replace(data, episodes=units)], policy, actions, gamma)
+    folds = weighted_folds(weighted, policy, features, gamma)
+    moments, rows = union(folds), len(weighted.data)
     chunks = np.array_split(starts, -(-len(starts) // CHUNK_ROWS))
     totals = [np.sum(features(chunk, policy(chunk)), axis=0, dtype=float) for chunk in chunks]
     start = np.sum(totals, axis=0) / len(starts)
-    sweep = [_candidate(moments, start, gamma, ridge) for ridge in RIDGES]
-    usable = [candidate for candidate in sweep if candidate.status == "ok"]
-    if not usable:
-        worst = (
-            "diverges"
-            if any(each.status == "unstable" for each in sweep)
-            else "leaves the values that the rewards allow"
-        )
-        return Estimate(sweep, sweep[-1].status, f"no λ gives a usable fit: FQI {worst}")
-    chosen = usable[-1]
+    some = starts[:: len(chunks)]
+    phi = np.asarray(features(some, policy(some)), float)
+    assessments = zip(RIDGES, assess(folds, gamma, RIDGES, phi, weighted.mismatch), strict=True)
+    sweep = [_candidate(moments, start, gamma, *pair) for pair in assessments]
+    chosen = next((each for each in sweep if each.assessment.selected), sweep[0])
+    if chosen.status != "ok":
+        return Estimate(sweep, rows, chosen.status, "unusable", f"at every λ, {UNUSABLE[chosen.status]}")
 
-    thetas = np.stack([chosen.theta, occupancy_weights(moments, gamma, chosen.ridge, start)])
-    (values, weights), (next_values, _) = project(data, policy, features, thetas)
-    if doubt := _unsupported(data, starts, policy, features, moments, weights, gamma):
-        diverged = sweep[-1].status == "unstable"
-        cause = f"FQI diverges below λ = {chosen.ridge:g}, and at that λ " if diverged else ""
-        return Estimate(sweep, "unstable" if diverged else "unsupported", cause + doubt)
-    errors = data.rewards + gamma * next_values - values
-    alone = predict(lstd(halves[0], gamma, chosen.ridge), start[None]).item()
-    drift = abs(float(np.clip(np.nan_to_num(alone), *value_bounds(moments, gamma))) - chosen.value)
-    return Estimate(sweep, "ok", "", chosen, np.bincount(units, weights * errors) / len(data), drift)
+    shares, errors = _by_row(weighted, policy, features, gamma, moments, chosen, start)
+    if doubt := _unsupported(weighted, phi, policy, features, moments, shares, chosen):
+        if sweep[-1].status == "unstable":
+            doubt = f"FQI diverges at small λ, and at λ = {chosen.ridge:g} {doubt}"
+        status = "unstable" if sweep[-1].status == "unstable" else "unsupported"
+        return Estimate(sweep, rows, status, "unusable", doubt)
+    influences = np.bincount(weighted.data.episodes, shares * errors, units[-1] + 1)
+    bias = _bias(weighted, policy, features, gamma, chosen, start)
+    return Estimate(sweep, rows, "ok", *chosen.assessment.verdict("ok"), chosen, influences, bias)
 
 
 def difference(first: Estimate, second: Estimate) -> tuple[float, float] | None:
     """first − second from the same logs, and the margin within which that tells nothing."""
-    if not (first.chosen and second.chosen):
+    if not (first.chosen and second.chosen) or first.influences is None or second.influences is None:
         return None
-    assert first.influences is not None
-    assert second.influences is not None
-    noise = _standard_error(first.influences - second.influences)
     values = first.chosen.value, second.chosen.value
+    margin = bootstrap_margin(first.influences - second.influences) + (first.bias or 0) + (second.bias or 0)
     # λ and rounding alone move a value by about this much.
-    floor = 0.01 * max(map(abs, values))
-    return values[0] - values[1], max(2 * noise + (first.drift or 0) + (second.drift or 0), floor)
+    return values[0] - values[1], max(margin, LEAST_MARGIN * max(map(abs, values)))
 
 
-def _standard_error(influences: Array) -> float:
-    return float(np.sqrt(len(influences)) * influences.std(ddof=len(influences) > 1))
+def bootstrap_margin(influences: Array) -> float:
+    """Half the width of the interval, from resampling whole episodes' residual vectors."""
+    rng = np.random.default_rng(0)
+    # Sorted, so that the episodes' order does not matter; and pooled, so that many cost no more than a few.
+    used = rng.permutation(np.sort(influences[influences != 0]))
+    if len(used) < 2:
+        return float(np.abs(used).sum())
+    pooled = np.bincount(np.arange(len(used)) % CHUNK_ROWS, used - used.mean())
+    shifts = rng.choice(pooled, (RESAMPLES, len(pooled))).sum(axis=1)
+    return float(np.quantile(np.abs(shifts), LEVEL) * np.sqrt(len(pooled) / (len(pooled) - 1)))
 
 
-def _units(data: Transitions) -> Array:
-    """Each row's episode; or, with too few to show a spread, its stretch of the log."""
-    episodes = np.cumsum(data.starts) - 1
-    if episodes[-1] + 1 >= MIN_UNITS:
-        return np.asarray(episodes)
-    return np.arange(len(data)) * min(MIN_UNITS, len(data)) // len(data)
-
-
-def _most_alike(data: Transitions, units: Array, policy: Policy) -> Array:
-    """The rows of the episodes whose actions are nearest to the policy's, up to a third of all rows."""
-    distances = []
-    for chunk in data.chunks(CHUNK_ROWS):
-        wanted = policy(chunk.observations)
-        distances.append(
-            wanted != chunk.actions if wanted.ndim == 1 else np.linalg.norm(wanted - chunk.actions, axis=1)
-        )
-    sizes = np.bincount(units)
-    scores = np.bincount(units, np.concatenate(distances)) / sizes
-    order = np.argsort(scores, kind="stable")
-    threshold = scores[order][np.searchsorted(np.cumsum(sizes[order]), len(data) / 3)]
-    return scores[units] <= threshold + 1e-5  # type: ignore[no-any-return]
-
-
-def _selected(data: Transitions, rows: Array) -> Iterator[Transitions]:
-    indices = np.flatnonzero(rows)
-    return (data[indices[first : first + CHUNK_ROWS]] for first in range(0, len(indices), CHUNK_ROWS))
-
-
-def _candidate(moments: Moments, start: Array, gamma: float, ridge: float) -> Candidate:
-    theta, radius = lstd(moments, gamma, ridge), spectral_radius(moments, gamma, ridge)
-    fit = Fit.assess(predict(theta, start[None]), value_bounds(moments, gamma), radius)
+def _candidate(moments: Moments, start: Array, gamma: float, ridge: float, found: Assessment) -> Candidate:
+    theta = lstd(moments, gamma, ridge)
+    fit = Fit.assess(predict(theta, start[None]), value_bounds(moments, gamma), found.spectral_radius)
     curve = predict(fqi(moments, gamma, ridge, ROUNDS), start[None])[:, 0]
-    return Candidate(ridge, theta, fit.predictions.item(), curve, fit.status, radius)
+    return Candidate(ridge, theta, fit.predictions.item(), curve, fit.status, found)
+
+
+def _by_row(
+    weighted: Weighted,
+    policy: Policy,
+    features: FeatureMap,
+    gamma: float,
+    moments: Moments,
+    chosen: Candidate,
+    start: Array,
+) -> tuple[Array, Array]:
+    """How much the value moves with each row's target, and each row's TD error."""
+    direction = occupancy_weights(moments, gamma, chosen.ridge, start)
+    shares, errors = np.zeros((2, len(weighted.data)))
+    for rows, phi, reward, phi_next in returns(weighted, np.ones(len(shares), bool), policy, features, gamma):
+        shares[rows] = weighted.weights[rows] * (phi @ direction) / moments.weight
+        errors[rows] = reward + gamma * phi_next @ chosen.theta - phi @ chosen.theta
+    return shares, errors
 
 
 def _unsupported(
-    data: Transitions,
-    starts: Array,
+    weighted: Weighted,
+    start_features: Array,
     policy: Policy,
     features: FeatureMap,
     moments: Moments,
-    weights: Array,
-    gamma: float,
+    shares: Array,
+    chosen: Candidate,
 ) -> str:
-    """Why the logs cannot carry the estimate, which is mean(weights · rewards); or nothing."""
-    mass = np.abs(weights)
-    effective = mass.sum() ** 2 / np.square(weights).sum() if mass.any() else 0
+    """Why the logs cannot carry the estimate; or nothing."""
+    mass = np.abs(shares)
+    effective = mass.sum() ** 2 / np.square(shares).sum() if mass.any() else 0
     if effective < MIN_EFFECTIVE_ROWS:
         return f"the estimate rests on about {effective:.0f} of the rows"
 
-    factor = linalg.cho_factor(moments.covariance + np.diag(1e-8 + 1e-11 * np.diag(moments.covariance)))
-    drawn = data[np.random.default_rng(0).choice(len(data), CHUNK_ROWS, p=mass / mass.sum())]
-    for states in (starts[:: -(-len(starts) // CHUNK_ROWS)], drawn.next_observations[~drawn.terminated]):
-        if len(states):
-            phi = np.asarray(features(states, policy(states)), float)
-            # No logged row has a leverage above the number of rows.
-            unseen = np.mean(np.sum(phi.T * linalg.cho_solve(factor, phi.T), axis=0) > 1.01 * len(data))
-            if unseen > MAX_UNSEEN:
-                return (
-                    f"the logs hold nothing like the policy's action in {unseen:.0%} "
-                    "of the states that matter"
-                )
-
-    # A reward of 1 − γ a step, and 1 on terminating, is worth exactly 1 under every policy.
-    lost = 1 - np.mean(weights * np.where(data.terminated, 1, 1 - gamma))
-    sample = data[:: -(-len(data) // CHUNK_ROWS)]
-    phi = np.asarray(features(sample.observations, sample.actions), float)
-    holds_constant = np.mean(phi @ linalg.lstsq(phi, np.ones(len(phi)), cond=1e-6)[0]) > 0.99
-    if holds_constant and abs(lost) > MAX_LOST:
-        return f"the fit is {abs(lost):.0%} off on a test reward whose value is known"
+    factor = linalg.cho_factor(moments.covariance + np.diag(1e-12 + 1e-11 * np.diag(moments.covariance)))
+    # No row in the fit has a leverage above this.
+    most = 1.01 * moments.weight / weighted.weights[weighted.weights > 0].clip(0.01).min()
+    drawn = weighted.data[np.random.default_rng(0).choice(len(mass), CHUNK_ROWS, p=mass / mass.sum())]
+    reached = drawn.next_observations[~drawn.terminated]
+    for phi in [
+        start_features,
+        *([np.asarray(features(reached, policy(reached)), float)] if len(reached) else []),
+    ]:
+        if (unseen := np.mean(np.sum(phi.T * linalg.cho_solve(factor, phi.T), axis=0) > most)) > MAX_UNSEEN:
+            return f"the logs hold nothing like the policy's action in {unseen:.0%} of the states that matter"
+    if (lost := chosen.assessment.ridge_loss) > MAX_LOST:
+        return f"λ takes about {min(lost, 1):.0%} of the value"
     return ""
+
+
+def _bias(
+    weighted: Weighted, policy: Policy, features: FeatureMap, gamma: float, chosen: Candidate, start: Array
+) -> float:
+    """The Bellman errors that bootstrapping can pile up, and what λ takes."""
+    found = chosen.assessment
+    piled = found.spectral_radius * found.bellman_residual / np.sqrt(found.min_singular_value)
+    if found.mismatch <= MAX_MISMATCH:
+        # Random rewards fill the residual too. One-step returns give the same value unless there is bias.
+        single = union(weighted_folds(replace(weighted, traces=0 * weighted.traces), policy, features, gamma))
+        piled = np.fmin(
+            piled, abs(predict(lstd(single, gamma, chosen.ridge), start[None]).item() - chosen.value)
+        )
+    return float(piled + found.ridge_loss * abs(chosen.value))

@@ -1,7 +1,9 @@
-"""The float64 sums that FQI and LSTD need. Sums over disjoint rows add."""
+"""The float64 sums that the estimators and their diagnostics need. Sums over disjoint rows add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -22,26 +24,43 @@ def inner_products(left: Array, right: Array) -> Array:
 
 @dataclass(frozen=True)
 class Moments:
-    """Σφφᵀ, Σφφ′ᵀ and Σφr over `count` rows, with φ′ = 0 where the episode terminated."""
+    """Weighted sums over `count` rows, with φ′ = 0 where the episode terminated.
+
+    In order: Σ1, Σφ, Σφφᵀ, Σφφ′ᵀ, Σφ′φ′ᵀ, Σφr, Σφ′r and Σr².
+    """
 
     count: int
+    weight: float
+    phi: Array
     phi_phi: Array
     phi_next: Array
+    next_next: Array
     phi_reward: Array
+    next_reward: Array
+    reward_reward: float
     min_reward: float
     max_reward: float
 
     @classmethod
     def from_arrays(
-        cls, phi: ArrayLike, reward: ArrayLike, phi_next: ArrayLike, terminated: ArrayLike
+        cls,
+        phi: ArrayLike,
+        reward: ArrayLike,
+        phi_next: ArrayLike,
+        terminated: ArrayLike,
+        weights: ArrayLike | None = None,
     ) -> "Moments":
-        """From features (n, d), rewards (n,), next features (n, d) and flags (n,)."""
+        """From features (n, d), rewards (n,), next features (n, d), flags (n,) and any weights (n,)."""
         columns = [np.asarray(column) for column in (phi, reward, phi_next, terminated)]
         shapes = [column.shape for column in columns]
         if len(shapes[0]) != 2 or shapes != [shapes[0], shapes[0][:1]] * 2:
             raise ValueError(
                 f"phi, reward, phi_next and terminated must be (n, d), (n,), (n, d), (n,); got {shapes}"
             )
+        if weights is not None:
+            columns.append(np.asarray(weights, float))
+            if columns[-1].shape != shapes[1] or not (columns[-1] >= 0).all():
+                raise ValueError(f"weights must be {shapes[1]} numbers, none under 0")
         sums = MomentSums(shapes[0][1])
         for start in range(0, shapes[0][0], CHUNK_ROWS):
             sums.add(*(column[start : start + CHUNK_ROWS] for column in columns))
@@ -50,14 +69,9 @@ class Moments:
     def __add__(self, other: Self) -> Self:
         if other.dimension != self.dimension:
             raise ValueError(f"cannot add moments of {self.dimension} and {other.dimension} features")
-        return type(self)(
-            self.count + other.count,
-            self.phi_phi + other.phi_phi,
-            self.phi_next + other.phi_next,
-            self.phi_reward + other.phi_reward,
-            min(self.min_reward, other.min_reward),
-            max(self.max_reward, other.max_reward),
-        )
+        joins = {"min_reward": min, "max_reward": max}
+        mine, theirs = vars(self), vars(other)
+        return type(self)(**{name: joins.get(name, add)(mine[name], theirs[name]) for name in mine})
 
     @property
     def dimension(self) -> int:
@@ -66,17 +80,21 @@ class Moments:
     @property
     def covariance(self) -> Array:
         """Σ = mean φφᵀ."""
-        return self.phi_phi / self.count
+        return self.phi_phi / self.weight
 
     @property
     def cross(self) -> Array:
         """C = mean φφ′ᵀ."""
-        return self.phi_next / self.count
+        return self.phi_next / self.weight
 
     @property
     def reward(self) -> Array:
         """b = mean φr."""
-        return self.phi_reward / self.count
+        return self.phi_reward / self.weight
+
+
+def union(parts: Iterable[Moments]) -> Moments:
+    return reduce(add, parts)
 
 
 class MomentSums:
@@ -84,10 +102,9 @@ class MomentSums:
 
     def __init__(self, dimension: int, product: Product = inner_products) -> None:
         self.product = product
-        self.count = 0
-        self.phi_phi = np.zeros((dimension, dimension))
-        self.phi_next = np.zeros((dimension, dimension))
-        self.phi_reward = np.zeros(dimension)
+        self.count, self.weight, self.reward_reward = 0, 0.0, 0.0
+        self.phi_phi, self.phi_next, self.next_next = np.zeros((3, dimension, dimension))
+        self.phi, self.phi_reward, self.next_reward = np.zeros((3, dimension))
         self.rewards = (np.inf, -np.inf)
 
     def add(
@@ -96,6 +113,7 @@ class MomentSums:
         reward: Array,
         phi_next: Array,
         terminated: Array,
+        weights: Array | None = None,
         *,
         offsets: tuple[int, int] = (0, 0),
     ) -> None:
@@ -103,20 +121,39 @@ class MomentSums:
         rows, current = _live_columns(phi)
         columns, following = _live_columns(phi_next)
         following[terminated.astype(bool)] = 0
-        reward = reward.astype(np.float64)
         rows, columns = rows + offsets[0], columns + offsets[1]
-        with np.errstate(invalid="ignore", over="ignore"):
-            self.phi_phi[np.ix_(rows, rows)] += self.product(current, current)
-            self.phi_next[np.ix_(rows, columns)] += self.product(current, following)
-            self.phi_reward[rows] += reward @ current
         self.count += len(reward)
-        self.rewards = (reward.min(initial=self.rewards[0]), reward.max(initial=self.rewards[1]))
+        self.rewards = (
+            np.minimum(self.rewards[0], reward.astype(float).min(initial=np.inf)),
+            np.maximum(self.rewards[1], reward.astype(float).max(initial=-np.inf)),
+        )
+        roots = np.ones(len(reward)) if weights is None else np.sqrt(weights)
+        with np.errstate(invalid="ignore", over="ignore"):
+            reward = reward * roots
+            if weights is not None:
+                current *= roots[:, None]
+                following *= roots[:, None]
+            _add_at(self.phi_phi, rows, rows, self.product(current, current))
+            _add_at(self.phi_next, rows, columns, self.product(current, following))
+            _add_at(self.next_next, columns, columns, self.product(following, following))
+            self.phi[rows] += roots @ current
+            self.phi_reward[rows] += reward @ current
+            self.next_reward[columns] += reward @ following
+            self.reward_reward += float(reward @ reward)
+        self.weight += float(roots @ roots)
 
     def total(self) -> Moments:
-        sums = (self.phi_phi, self.phi_next, self.phi_reward)
-        if not all(np.isfinite(part).all() for part in sums) or np.isnan(self.rewards).any():
+        sums = (self.phi, self.phi_phi, self.phi_next, self.next_next, self.phi_reward, self.next_reward)
+        if not all(np.isfinite(part).all() for part in sums) or not np.isfinite(self.reward_reward):
             raise ValueError("the features or rewards hold NaN or infinite values")
-        return Moments(self.count, *sums, *map(float, self.rewards))
+        return Moments(self.count, self.weight, *sums, self.reward_reward, *map(float, self.rewards))
+
+
+def _add_at(matrix: Array, rows: Array, columns: Array, block: Array) -> None:
+    if block.shape == matrix.shape:
+        matrix += block
+    else:
+        matrix[np.ix_(rows, columns)] += block
 
 
 def _live_columns(phi: Array) -> tuple[Array, Array]:

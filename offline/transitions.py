@@ -66,6 +66,13 @@ class Transitions:
         starts[1:] = self.episodes[1:] != self.episodes[:-1]
         return starts
 
+    def units(self, least: int) -> Array:
+        """Each row's episode, from 0; or, with fewer than `least` episodes, its stretch of the rows."""
+        episodes: Array = np.cumsum(self.starts) - 1
+        if episodes[-1] + 1 >= least:
+            return episodes
+        return np.arange(len(self)) * min(least, len(self)) // len(self)
+
 
 def share_states(observations: Array, next_observations: Array) -> tuple[Array, Array]:
     """The observations, then the next ones that no following row holds; and each row's next one's index."""

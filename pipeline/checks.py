@@ -27,7 +27,7 @@ def check(config: Config) -> None:
     if facts.time_limit is None:
         raise InputError(f"env.max_steps: must be set, as {config.env.id} has no time limit of its own")
     _check_methods(config)
-    sources = ["target", "random", *config.weaker_names]
+    sources = ["target", "noisy", "random", *config.weaker_names]
     for mixture in config.mixtures:
         if unknown := set(mixture) - set(sources):
             raise InputError(f"mixtures: no policy {min(unknown)!r}; allowed: {', '.join(sources)}")

@@ -24,7 +24,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.settings import Config, FourierParameters, parse
+from shiftlab.pipeline.settings import PARAMETERS, Config, parse
 
 PATH_KEYS = ("out", "store", "env.checkpoint", "env.normalization")
 GROUPS = ("env", "profile", "features", "estimators")
@@ -162,8 +162,8 @@ def _methods(group: str, entries: dict[str, Any], options: Sequence[str]) -> dic
             raise InputError(f"{group}.{name}: must hold a `function` key, or be one of {', '.join(options)}")
         # A profile may size a method that this run does not select.
         if function := entry.pop("function", None):
-            if function == "shiftlab.features.fourier:fourier":
-                entry = asdict(parse(FourierParameters, entry, f"{group}.{name}."))
+            if function in PARAMETERS:
+                entry = asdict(parse(PARAMETERS[function], entry, f"{group}.{name}."))
             methods[name] = {"function": function, "parameters": entry}
     if not methods:
         raise InputError(f"{group}: needs at least one of {', '.join(options)}")

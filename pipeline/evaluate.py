@@ -26,6 +26,7 @@ from shiftlab.pipeline.readers.policies import check_policy_fits, read_policy
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.task import Task
 from shiftlab.pipeline.simulators.values import Rollouts, check_cost
+from shiftlab.pipeline.threads import one_thread
 from shiftlab.reports.evaluation import Comparison, Evaluation, PolicyResult, Truth
 from shiftlab.reports.evaluation_page import MARKER, OUTPUTS, write_evaluation
 
@@ -96,7 +97,8 @@ def evaluate(
     if len(starts) == 0:
         raise InputError("--data: no episode has its first step")
 
-    results = [_judge(subject, rows, starts, features, gamma, task) for subject in subjects]
+    with one_thread():
+        results = [_judge(subject, rows, starts, features, gamma, task) for subject in subjects]
     evaluation = Evaluation(
         gamma=gamma,
         transitions=len(rows),
@@ -203,12 +205,19 @@ def _feature_map(subject: _Subject, rows: Transitions, features: Any, gamma: flo
     return "fourier", fourier(sample, policy, subject.actions, gamma, seed=0).feature_map(subject.actions)
 
 
+def _bounded(actions: ActionSpace, rows: Transitions) -> ActionSpace:
+    """Where a function states no bounds, the logs' range stands in for them."""
+    if isinstance(actions, Discrete) or np.isfinite(actions.low).all():
+        return actions
+    return Box(tuple(rows.actions.min(axis=0).tolist()), tuple(rows.actions.max(axis=0).tolist()))
+
+
 def _judge(
     subject: _Subject, rows: Transitions, starts: Array, features: Any, gamma: float, task: Task | None
 ) -> PolicyResult:
     with about(subject.name):
         name, feature_map = _feature_map(subject, rows, features, gamma)
-        found = estimate(rows, starts, subject.policy, feature_map, gamma)
+        found = estimate(rows, starts, subject.policy, _bounded(subject.actions, rows), feature_map, gamma)
         truth = None
         if task:
             fresh = Rollouts(task, TRUTH_EPISODES, stream(0, "evaluate"), gamma, TRUTH_TOLERANCE).starts(
@@ -216,7 +225,7 @@ def _judge(
             )
             phi = feature_map(fresh.observations, subject.policy(fresh.observations))
             there = float(predict(found.chosen.theta, phi).mean()) if found.chosen else None
-            noise = float(fresh.values.std(ddof=1) / np.sqrt(len(fresh.values)))
+            noise = float((fresh.values - fresh.values[0]).std(ddof=1) / np.sqrt(len(fresh.values)))
             truth = Truth(float(fresh.values.mean()), noise, there)
     return PolicyResult(subject.name, name, found, truth, assumed_raw=subject.unchecked is not None)
 

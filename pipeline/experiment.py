@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from shiftlab.offline import Discrete
+from shiftlab.offline import Discrete, reweighted
 from shiftlab.pipeline import plugins
 from shiftlab.pipeline.artifacts import Artifact, Content
 from shiftlab.pipeline.formats import load_arrays, load_notes
 from shiftlab.pipeline.mixtures import Segment, mixture_name, plan
 from shiftlab.pipeline.settings import STAGES
-from shiftlab.pipeline.stages import collect, estimate, pick, train, truth
+from shiftlab.pipeline.stages import assess, collect, estimate, pick, train, truth
 from shiftlab.pipeline.stages.features import Features
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.reports.records import FitRecord, Outcome
@@ -58,8 +58,8 @@ class Experiment:
         return {name: truth.true_values(self.job, name, self.policy(name)) for name in names}
 
     def rows(self, segment: Segment) -> Artifact:
-        policy = None if segment.policy == "random" else self.policy(segment.policy)
-        return collect.transitions(self.job, segment, policy)
+        name = "target" if segment.policy == "noisy" else segment.policy
+        return collect.transitions(self.job, segment, None if name == "random" else self.policy(name))
 
     @cached_property
     def data(self) -> dict[Segment, Artifact]:
@@ -85,21 +85,49 @@ class Experiment:
     @cached_property
     def fits(self) -> list[FitRecord]:
         config = self.job.config
-        return [
-            record
-            for features in config.features
-            for estimator, method in config.estimators.items()
-            for ridge in (config.ridge if plugins.wanted(method, ["ridge"]) else [None])
-            for record in self._records(features, estimator, ridge)
-        ]
+        found: list[FitRecord] = []
+        for features, plain in self.fitters.items():
+            for estimator, method in config.estimators.items():
+                log.debug("estimate: %s on %s", estimator, features)
+                fitter = plain.weighted(method) if plugins.load(method.function) is reweighted else plain
+                for ridge in config.ridge if plugins.wanted(method, ["ridge"]) else [None]:
+                    found += self._records(fitter, estimator, ridge)
+        return found
 
-    def _records(self, features: str, estimator: str, ridge: float | None) -> Iterator[FitRecord]:
-        fitter = self.fitters[features]
+    def _records(self, fitter: estimate.Fitter, estimator: str, ridge: float | None) -> Iterator[FitRecord]:
+        built_in = plugins.load(self.job.config.estimators[estimator].function) in estimate.BUILT_IN
+        assessments = fitter.assessments if built_in else {}
         file = estimate.fits(fitter, estimator, ridge, self.truths["target"]).path / estimate.FITS
         arrays, rows = load_arrays(file), load_notes(file)
         for dataset in fitter.datasets:
-            key = {"features": features, "dataset": dataset, "estimator": estimator, "ridge": ridge}
-            yield FitRecord(key | rows[dataset], arrays[f"curve:{dataset}"], arrays[f"predictions:{dataset}"])
+            row = {
+                "features": fitter.features.name,
+                "dataset": dataset,
+                "estimator": estimator,
+                "ridge": ridge,
+            }
+            row |= rows[dataset]
+            if built_in and ridge is not None:
+                found = assessments[dataset][ridge]
+                row |= vars(found) | dict(
+                    zip(("verdict", "reason"), found.verdict(rows[dataset]["status"]), strict=True)
+                )
+            yield FitRecord(row, arrays[f"curve:{dataset}"], arrays[f"predictions:{dataset}"])
+
+    def _weaker_estimates(self) -> dict[str, Any]:
+        """Each weaker policy's value from the mixture that holds its data, under the first feature map."""
+        config = self.job.config
+        if (method := config.estimators.get("reweighted")) is None:
+            return {}
+        fitter = self.fitters.get("last_layer") or next(iter(self.fitters.values()))
+        values = {
+            name: assess.other_value(
+                fitter.features, method, name, self.policy(name), dataset.rows, fitter.states
+            )
+            for name in config.weaker_names
+            if (dataset := fitter.datasets.get(f"target+{name}"))
+        }
+        return {"features": fitter.features.name, "values": values}
 
     def _outcome(self) -> Outcome:
         job, target = self.job, self.truths["target"]
@@ -114,6 +142,7 @@ class Experiment:
             "bandwidths": {
                 name: width for name, fitter in self.fitters.items() if (width := fitter.features.bandwidth)
             },
+            "weaker_estimates": self._weaker_estimates(),
             "gaps": {name: truth.gap(target, each) for name, each in self.truths.items() if name != "target"},
         }
         values = load_arrays(target.path / truth.VALUES)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
 from shiftlab.features.networks import Agent, Network, Normalizer
-from shiftlab.offline import Box, Discrete, Transitions
+from shiftlab.offline import Box, Discrete, Moments, Transitions
 from shiftlab.offline.transitions import Array, share_states
+
+SYMMETRIC = ("phi_phi", "next_next")
 
 
 def save_arrays(path: Path, arrays: Mapping[str, Any], notes: Any = None) -> None:
@@ -34,6 +36,38 @@ def load_notes(path: Path) -> Any:
 def load_fields(path: Path) -> dict[str, Any]:
     """The arguments of a dataclass that was saved as `vars(instance)`."""
     return {name: array if array.ndim else array.item() for name, array in load_arrays(path).items()}
+
+
+def save_folds(path: Path, folds: Sequence[Moments], mismatch: float = 0) -> None:
+    """Matrices keep only their non-zero entries, and symmetric ones only their upper triangle."""
+    arrays = {}
+    for index, fold in enumerate(folds):
+        for name, value in vars(fold).items():
+            if np.ndim(value) == 2:
+                kept = np.triu(value != 0) if name in SYMMETRIC else value != 0
+                arrays[f"{index}.{name}.kept"], value = np.packbits(kept, axis=1), value[kept]
+            arrays[f"{index}.{name}"] = value
+    save_arrays(path, arrays, {"folds": len(folds), "mismatch": mismatch})
+
+
+def load_folds(path: Path) -> list[Moments]:
+    stored = load_fields(path)
+
+    def field(index: int, name: str) -> Any:
+        if (packed := stored.get(f"{index}.{name}.kept")) is None:
+            return stored[f"{index}.{name}"]
+        kept, matrix = (
+            np.unpackbits(packed, axis=1, count=len(packed)).view(bool),
+            np.zeros((len(packed),) * 2),
+        )
+        for side in (matrix, matrix.T) if name in SYMMETRIC else (matrix,):
+            side[kept] = stored[f"{index}.{name}"]
+        return matrix
+
+    return [
+        Moments(*(field(index, each.name) for each in fields(Moments)))
+        for index in range(load_notes(path)["folds"])
+    ]
 
 
 def save_agent(path: Path, agent: Agent) -> None:

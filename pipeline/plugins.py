@@ -15,7 +15,7 @@ from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import Method
 
 FEATURE_ARGUMENTS = ("data", "policy", "actions", "gamma", "seed")
-ESTIMATOR_ARGUMENTS = ("moments", "rows", "policy", "features", "gamma", "ridge", "rounds", "seed")
+ESTIMATOR_ARGUMENTS = ("moments", "rows", "policy", "actions", "features", "gamma", "ridge", "rounds", "seed")
 
 
 def allow_local_imports(folder: Path = Path()) -> None:

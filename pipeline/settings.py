@@ -131,6 +131,12 @@ class Truth(Section):
 
 
 @dataclass(frozen=True)
+class Noisy(Section):
+    epsilon: Share
+    sd: NonNegative
+
+
+@dataclass(frozen=True)
 class Reproduce(Section):
     envs: Many[str]
     seeds: Many[Whole]
@@ -146,10 +152,21 @@ class Method(Section):
 
 @dataclass(frozen=True)
 class FourierParameters(Section):
-    dimension: Annotated[int, Field(ge=1, le=8192), allowed("a whole number from 1 to 8,192")]
+    dimension: Annotated[int, Field(ge=1, le=4096), allowed("a whole number from 1 to 4,096")]
     bandwidths: Many[Positive]
     selection_ridge: NonNegative
 
+
+@dataclass(frozen=True)
+class ReweightedParameters(Section):
+    max_rows: Count
+
+
+PARAMETERS: dict[str, type] = {
+    "shiftlab.features.fourier:fourier": FourierParameters,
+    "shiftlab.offline:reweighted": ReweightedParameters,
+}
+"""The built-in methods' own settings."""
 
 Mixture = Annotated[dict[str, Positive], Field(min_length=1)]
 """How many times `samples` rows each policy gives."""
@@ -163,6 +180,7 @@ class Config(Section):
     features: dict[str, Method]
     estimators: dict[str, Method]
     mixtures: Many[Mixture]
+    noisy: Noisy
     samples: Count
     ridge: Annotated[Many[NonNegative], AfterValidator(lambda ridges: tuple(dict.fromkeys(ridges)))]
     gamma: Discount

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 
-from shiftlab.reports import figures, findings, records, tables
+from shiftlab.reports import figures, findings, records, repair, tables, trust
 from shiftlab.reports.drawing import STYLE, save_drawings
 from shiftlab.reports.page import write_page
 from shiftlab.reports.results import KEYS, Study, studies
@@ -61,6 +61,7 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         made.append(tables.policy_comparison(study))
     if study.random_datasets:
         made.append(tables.lstd_table(study))
+    made += [*repair.tables(study), *trust.tables(study)]
     (out / "tables" / folder).mkdir(parents=True, exist_ok=True)
     for table in made:
         replace(table, data=table.data.assign(**study.setting)).write(out / "tables" / folder)
@@ -70,11 +71,13 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         "folder": folder,
         "headline": findings.headline(study),
         "findings": list(findings.findings(study)),
+        "beyond": [*repair.findings(study), *trust.findings(study)],
         "caveats": list(findings.caveats(study)),
         "scale": findings.scale(study),
         "tables": {table.name: table for table in made},
         "overview": save_drawings([figures.final_errors(study)], drawn),
         "by_round": save_drawings(figures.by_round(study), drawn),
+        "growth": save_drawings(trust.growth_figure(study), drawn),
         "by_ridge": save_drawings(figures.by_ridge(study), drawn),
     }
 

@@ -1,12 +1,15 @@
 """The result of `shiftlab evaluate`, as data and as text."""
 
+import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pandas as pd
 
+from shiftlab.offline.assessment import Assessment
+from shiftlab.offline.diagnostics import Diagnostics
 from shiftlab.offline.evaluation import Estimate
 from shiftlab.reports.layout import Cell, Row, Table, aligned
 from shiftlab.reports.text import counted, number, ridge_text
@@ -43,13 +46,19 @@ class PolicyResult:
             "policy": self.policy,
             "value": self.value,
             "status": found.status,
-            "reason": found.reason or None,
-            "standard_error": found.standard_error,
-            "drift": found.drift,
+            "verdict": found.verdict,
+            "reason": found.reason,
+            "noise": found.noise,
+            "bias": found.bias,
+            "rows_fitted": found.rows,
             "features": self.features,
             "ridge": found.chosen and found.chosen.ridge,
-            "spectral_radius": found.chosen and found.chosen.spectral_radius,
         }
+        for field in fields(Assessment):
+            measured = getattr(found.chosen.assessment, field.name) if found.chosen else math.nan
+            if field.name != "selected":
+                # JSON has no infinity.
+                described[field.name] = measured if math.isfinite(measured) else None
         if truth:
             described |= {
                 "true_value": truth.value,
@@ -115,15 +124,16 @@ class Evaluation:
         def shown(value: float | None) -> str:
             return "–" if value is None else number(value)
 
-        header, rows = ["Policy", "Features", "Value", "Noise", "Drift", "λ"], []
+        header, rows = ["Policy", "Features", "Value", "Noise", "Bias", "λ", "Verdict"], []
         for result in self.policies:
             found, truth = result.estimate, result.truth
             texts = [
                 "no value" if found.value is None else number(found.value),
-                shown(found.standard_error),
-                shown(found.drift),
+                "–" if found.noise is None else f"± {number(found.noise)}",
+                shown(found.bias),
             ]
             texts.append(ridge_text(found.chosen.ridge) if found.chosen else "–")
+            texts.append(found.verdict)
             if truth:
                 texts += [f"{number(truth.value)} ± {number(truth.standard_error)}", shown(truth.error)]
             rows.append(Row([result.policy, result.features], list(map(Cell, texts))))
@@ -136,11 +146,31 @@ class Evaluation:
         return Table("values", title, "", header, rows, data)
 
     @property
+    def diagnostics(self) -> Table:
+        data = pd.DataFrame(
+            {"policy": result.policy, "ridge": each.ridge, "status": each.status, **vars(each.assessment)}
+            for result in self.policies
+            for each in result.estimate.sweep
+        )
+        shown = [field.name for field in fields(Diagnostics)] + ["bellman_residual", "risk"]
+        rows = [
+            Row(
+                [line["policy"], ridge_text(line["ridge"]) + (" ✓" if line["selected"] else "")],
+                [Cell(number(line[name])) for name in shown],
+            )
+            for line in data.to_dict("records")
+        ]
+        header = ["Policy", "λ", *(name.replace("_", " ").capitalize() for name in shown)]
+        return Table(
+            "diagnostics", "Diagnostics at each λ", "✓ marks the λ chosen offline.", header, rows, data
+        )
+
+    @property
     def verdicts(self) -> list[str]:
         reasons = [
-            f"No value for {each.policy}: {each.estimate.reason}."
+            f"{'No value for' if each.value is None else each.estimate.verdict.title() + ' for'} "
+            f"{each.policy}: {each.estimate.reason}."
             for each in self.policies
-            if each.value is None
         ]
         return reasons + list(map(str, self.comparisons))
 
@@ -154,10 +184,13 @@ class Evaluation:
                 "without terminating, while a value counts every later step too."
             )
         notes.append(
-            "Noise is the sampling standard error. Drift is how far the value moves when only the episodes "
-            "most like the policy are used. Neither bounds the error: other "
-            "policies' data can bias the value."
+            "Noise is a 95% bootstrap interval over episodes, for sampling alone. Bias is a rough size of "
+            "the systematic error. Neither bounds the error."
         )
+        for each in self.policies:
+            found = each.estimate
+            if (found.bias or 0) > (found.noise or 0):
+                notes[-1] += f" For {each.policy}, bias outweighs noise."
         if self.policies[0].truth:
             notes.append(
                 "The true value is from fresh start states in the simulator, and the error is that of the "

@@ -19,7 +19,8 @@ OUTPUTS = ("index.html", "figures", "tables")
 def write_evaluation(evaluation: Evaluation, out: Path) -> None:
     (out / "tables").mkdir(parents=True, exist_ok=True)
     (out / MARKER).write_text(json.dumps(evaluation.as_dict(), indent=1), encoding="utf-8")
-    evaluation.table.write(out / "tables")
+    for table in (evaluation.table, evaluation.diagnostics):
+        table.write(out / "tables")
     for earlier in out.glob("figures/policy_*"):
         earlier.unlink()
     with rc_context(STYLE):  # type: ignore[arg-type]
@@ -51,8 +52,10 @@ def _drawing(index: int, result: PolicyResult) -> Drawing:
             panel.axhline(truth.value, color="#D55E00", linewidth=1, label="true value", zorder=1)
     labels = [f"{ridge_text(each.ridge)}\n{each.status.replace('_', ' ')}" for each in sweep]
     by_ridge.set_xticks(range(len(sweep)), labels, fontsize=7.5)
-    by_ridge.set(title="LSTD at each λ", xlabel="λ", ylabel="Value at the start states", ylim=(low, high))
-    by_round.set(title="FQI by round", xlabel="Round")
+    by_ridge.set(
+        title="The fixed point at each λ", xlabel="λ", ylabel="Value at the start states", ylim=(low, high)
+    )
+    by_round.set(title="FQI by round, on the weighted rows", xlabel="Round")
     by_round.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     note = (
         "The ring marks the value given, if any. A cross is a fit that cannot be used, "

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shiftlab.reports import chapter
-from shiftlab.reports.oracle import at_oracle, summarize
+from shiftlab.reports.oracle import CELL, at_oracle, summarize
 from shiftlab.reports.records import Outcome, Record
 
+NOISY_MIXTURES = ("noisy", "noisy+2x_random")
 KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
+ASSESSED = ["spectral_radius", "selected", "verdict"]
 NOT_SETTINGS = {
     "seed",
     "ridge",
@@ -76,7 +79,12 @@ class Study:
             if record.outcome
             for fit in record.outcome.fits
         ]
-        frame = pd.DataFrame(rows).astype({"ridge": float, "spectral_radius": float})
+        frame = pd.DataFrame(rows)
+        # A user's estimator has no diagnostics.
+        frame = frame.reindex(columns=list(dict.fromkeys([*frame, *ASSESSED])))
+        frame = frame.assign(selected=frame.selected.eq(True)).astype(
+            {"ridge": float, "spectral_radius": float}
+        )
         return frame.drop_duplicates(KEYS, ignore_index=True)
 
     @cached_property
@@ -90,6 +98,14 @@ class Study:
         return {(row.env, row.features, row.estimator, row.dataset): row for row in best}
 
     @cached_property
+    def chosen(self) -> pd.DataFrame:
+        """Each seed's fit at the λ chosen offline. Where every λ diverges, its errors are infinite."""
+        fits = self.fits[self.fits.verdict.notna()]
+        first = fits.sort_values("selected", ascending=False, kind="stable").drop_duplicates(["seed", *CELL])
+        errors = {name: first[name].where(first.selected, np.inf) for name in ("rmse", "start_rmse")}
+        return first.assign(**errors).sort_index()
+
+    @cached_property
     def methods(self) -> list[Method]:
         return list(dict.fromkeys(zip(self.fits.features, self.fits.estimator, strict=True)))
 
@@ -99,7 +115,7 @@ class Study:
         chosen = [
             (features, each)
             for features, each in self.methods
-            if each != other and (features, each) != ("fourier", estimator)
+            if each not in (other, "reweighted") and (features, each) != ("fourier", estimator)
         ]
         return sorted(chosen or self.methods, key=lambda method: method != ("last_layer", estimator))
 
@@ -114,7 +130,7 @@ class Study:
     @property
     def random_datasets(self) -> list[str]:
         """D* and its random mixtures, and with them any of the user's own."""
-        return [name for name in self.datasets if name not in self.weaker_datasets]
+        return [name for name in self.datasets if name not in (*self.weaker_datasets, *NOISY_MIXTURES)]
 
 
 def studies(records: Sequence[Record]) -> list[Study]:
@@ -165,6 +181,6 @@ def dataset_title(dataset: str) -> str:
     """`target+2x_random` as `+2× random`, beside `D*` itself."""
     if dataset == "target":
         return "D*"
-    if dataset.startswith("target+"):
+    if dataset.startswith(("target+", "noisy+")):
         return dataset.removeprefix("target").replace("x_", "× ").replace("_", " ")
     return dataset

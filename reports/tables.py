@@ -1,6 +1,6 @@
 """The report's tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -115,19 +115,24 @@ def verdict(rmse: float, gap: float, gap_se: float) -> str:
     return "failure" if rmse >= gap else "told apart"
 
 
+def gap_to(study: Study, env: str, dataset: str, seeds: Iterable[int]) -> tuple[float, float]:
+    """The mean gap to the mixture's weaker policy, and its standard error."""
+    policy = dataset.removeprefix("target+")
+    by_seed = {
+        record.config["seed"]: record.outcome.about["gaps"][policy]
+        for record in study.records
+        if record.env == env and record.outcome and policy in record.outcome.about["gaps"]
+    }
+    gaps = pd.DataFrame(by_seed[seed] for seed in seeds)
+    return gaps.gap.mean(), np.sqrt((gaps.gap_se**2).sum()) / len(gaps)
+
+
 def comparisons(study: Study) -> pd.DataFrame:
     """Table 6.2's cells: the RMSE at the start states against the gap to each weaker policy."""
     data = []
     for (env, features, estimator, dataset), summary in study.oracle.items():
         if dataset in study.weaker_datasets and (features, estimator) in study.methods_beside("fqi"):
-            policy = dataset.removeprefix("target+")
-            by_seed = {
-                record.config["seed"]: record.outcome.about["gaps"][policy]
-                for record in study.records
-                if record.env == env and record.outcome and policy in record.outcome.about["gaps"]
-            }
-            gaps = pd.DataFrame(by_seed[seed] for seed in study.fits.seed[summary.rows])
-            gap, gap_se = gaps.gap.mean(), np.sqrt((gaps.gap_se**2).sum()) / len(gaps)
+            gap, gap_se = gap_to(study, env, dataset, study.fits.seed[summary.rows])
             rmse, published = (
                 summary.start_rmse_mean,
                 _chapter_cells(chapter.COMPARISONS, chapter.WEAKER_MIXTURES, env, dataset),
@@ -157,7 +162,7 @@ def _chapter_cells(table: Any, mixtures: Sequence[str], env: str, dataset: str) 
     return cells.get(dataset, (np.nan, np.nan))
 
 
-def _comparison_cell(rmse: str, gap: str, outcome: str, detail: str = "") -> Cell:
+def comparison_cell(rmse: str, gap: str, outcome: str, detail: str = "") -> Cell:
     return Cell(f"{rmse} / {gap} {MARKS[outcome]}", detail, outcome.replace(" ", "-"))
 
 
@@ -169,12 +174,12 @@ def policy_comparison(study: Study) -> Table:
     def ours(summary: Any, seeds: int) -> Cell:
         each = found[summary.env, summary.features, summary.estimator, summary.dataset]
         rmse = _marked(">1000" if each.start_rmse > 1000 else number(each.start_rmse), summary, seeds)
-        return _comparison_cell(rmse, number(each.gap), each.verdict, f"gap ± {number(each.gap_se)}")
+        return comparison_cell(rmse, number(each.gap), each.verdict, f"gap ± {number(each.gap_se)}")
 
     def theirs(rmse: float, gap: float) -> Cell:
         if np.isnan(gap):
             return Cell("–")
-        return _comparison_cell(
+        return comparison_cell(
             ">1000" if rmse > 1000 else f"{rmse:.2f}", f"{gap:.2f}".replace("-", "−"), verdict(rmse, gap, 0)
         )
 

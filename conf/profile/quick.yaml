@@ -4,6 +4,8 @@ samples: 50_000
 feature_rows: 20_000
 reproduce:
   seeds: [0, 1, 2]
+features:
+  fourier: {dimension: 256}
 train:
   td3: {steps: 35_000}
 pick:

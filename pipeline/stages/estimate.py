@@ -2,27 +2,30 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
-from operator import add
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.utils import set_random_seed
 
-from shiftlab.offline import Fit, Moments, fqi, lstd, spectral_radius
+from shiftlab.offline import Fit, Moments, fqi, lstd, reweighted
+from shiftlab.offline.assessment import Assessment
 from shiftlab.offline.fits import predict, rmse, value_bounds
+from shiftlab.offline.moments import union
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline import plugins
 from shiftlab.pipeline.artifacts import Artifact, Content, digest
-from shiftlab.pipeline.formats import Shards, load_arrays, load_fields, save_arrays
+from shiftlab.pipeline.formats import Shards, load_arrays, load_folds, save_arrays
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.settings import Method
+from shiftlab.pipeline.stages.assess import assessments, weighted_moments
 from shiftlab.pipeline.stages.features import MOMENTS, STATE_FEATURES, Features
 from shiftlab.pipeline.stages.truth import VALUES
 
 FITS = "fits.safetensors"
+BUILT_IN = (fqi, lstd, reweighted)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,6 @@ class Fitter:
     features: Features
     datasets: Mapping[str, Dataset]
     states: Content
-    _radii: dict[tuple[str, float], float] = field(default_factory=dict)
 
     @cached_property
     def state_features(self) -> Artifact:
@@ -49,9 +51,24 @@ class Fitter:
     @cached_property
     def moments(self) -> dict[str, Moments]:
         return {
-            name: reduce(add, (Moments(**load_fields(part.path / MOMENTS)) for part in dataset.moments))
+            name: union(fold for part in dataset.moments for fold in load_folds(part.path / MOMENTS))
             for name, dataset in self.datasets.items()
         }
+
+    @cached_property
+    def assessments(self) -> dict[str, dict[float, Assessment]]:
+        return {
+            name: assessments(self.features, name, dataset.moments, self.state_features)
+            for name, dataset in self.datasets.items()
+        }
+
+    def weighted(self, method: Method) -> "Fitter":
+        """The same with the moments of `reweighted`, which are stored so that each λ need not read rows."""
+        datasets = {
+            name: Dataset(dataset.rows, [weighted_moments(self.features, method, name, dataset.rows)])
+            for name, dataset in self.datasets.items()
+        }
+        return replace(self, datasets=datasets)
 
     def fit(self, method: Method, dataset: str, ridge: Any) -> Fit:
         job, moments = self.features.job, self.moments[dataset]
@@ -61,21 +78,23 @@ class Fitter:
             "moments": lambda: deepcopy(moments),
             "rows": lambda: Shards([part.path for part in self.datasets[dataset].rows]),
             "policy": lambda: self.features.policy,
+            "actions": lambda: self.features.policy.actions,
             "features": lambda: self.features.map,
             "gamma": lambda: gamma,
             "ridge": lambda: ridge,
             "rounds": lambda: job.config.rounds,
             "seed": lambda: seed,
         }
-        set_random_seed(seed)
-        predictions = self._predict(plugins.call(method, offered), method)
         function, bounds = plugins.load(method.function), value_bounds(moments, gamma)
-        if function not in (fqi, lstd):
-            return Fit.assess(predictions, bounds)
-        if (dataset, ridge) not in self._radii:
-            self._radii[dataset, ridge] = spectral_radius(moments, gamma, ridge)
-        limit = self._predict(lstd(moments, gamma, ridge), method)[0] if function is fqi else None
-        return Fit.assess(predictions, bounds, self._radii[dataset, ridge], limit)
+        if function not in BUILT_IN:
+            set_random_seed(seed)
+            return Fit.assess(self._predict(plugins.call(method, offered), method), bounds)
+        radius = self.assessments[dataset][ridge].spectral_radius
+        limit = self._predict(lstd(moments, gamma, ridge), method)
+        if function is not fqi:
+            return Fit.assess(limit, bounds, radius)
+        rounds = self._predict(fqi(moments, gamma, ridge, job.config.rounds), method)
+        return Fit.assess(rounds, bounds, radius, limit[0])
 
     def _predict(self, estimate: Any, method: Method) -> Array:
         phi = load_arrays(self.state_features.path / STATE_FEATURES)["phi"]
@@ -112,7 +131,6 @@ def fits(fitter: Fitter, estimator: str, ridge: float | None, truth: Artifact) -
                 "start_rmse": float(rmse(predictions[-1, 0], at_starts)),
                 "true_value": at_states.mean(),
                 "status": fit.status,
-                "spectral_radius": fit.spectral_radius,
             }
         save_arrays(folder / FITS, arrays, rows)
 

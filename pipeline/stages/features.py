@@ -13,11 +13,11 @@ from stable_baselines3.common.utils import set_random_seed
 from shiftlab.features.device import product_on
 from shiftlab.features.fourier import Fourier
 from shiftlab.features.networks import Agent
-from shiftlab.offline import FeatureMap, accumulate
+from shiftlab.offline import FeatureMap, accumulate_folds
 from shiftlab.offline.accumulate import dimension_of
 from shiftlab.pipeline import plugins
 from shiftlab.pipeline.artifacts import Artifact, Content
-from shiftlab.pipeline.formats import Shards, load_agent, load_arrays, load_fields, save_arrays
+from shiftlab.pipeline.formats import Shards, load_agent, load_arrays, load_fields, save_arrays, save_folds
 from shiftlab.pipeline.mixtures import Segment
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.stages.job import Job
@@ -27,6 +27,10 @@ MOMENTS, STATE_FEATURES = "moments.safetensors", "phi.safetensors"
 PROBE_ROWS = 32
 
 log = logging.getLogger(__name__)
+
+
+def numbered(name: str, parts: Sequence[Content]) -> dict[str, Content]:
+    return {f"{name}_{index}": part for index, part in enumerate(parts)}
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Features:
             probe = {**inputs, "phi": self._made(*inputs.values())}
             return save_arrays(folder / PROBE, probe, recipe.ingredients)
 
-        data = {f"data_{index}": part for index, part in enumerate(self.target_data)}
+        data = numbered("data", self.target_data)
         recipe = self.job.recipe("features", 1, self.name, settings, {"target": self.target, **data})
         return self.job.get(recipe, build)
 
@@ -93,10 +97,11 @@ class Features:
     def moments(self, segment: Segment, data: Artifact) -> Artifact:
         def build(folder: Path) -> None:
             product = product_on(self.job.feature_device)
-            moments = accumulate(Shards([data.path]), self.policy, self.map, product)
-            save_arrays(folder / MOMENTS, vars(moments))
+            save_folds(
+                folder / MOMENTS, accumulate_folds(Shards([data.path]), self.policy, self.map, product)
+            )
 
-        return self._get("moments", segment.name, {"data": data}, build)
+        return self.get("moments", segment.name, {"data": data}, build)
 
     def at(self, states: Content) -> Artifact:
         """φ(s, π(s)) of the start states, then of the evaluation states."""
@@ -105,13 +110,19 @@ class Features:
             observations = np.concatenate(load_arrays(states.path)["observations"])
             save_arrays(folder / STATE_FEATURES, {"phi": self.map(observations, self.policy(observations))})
 
-        return self._get("features", "states", {"states": states}, build)
+        return self.get("features", "states", {"states": states}, build)
 
-    def _get(
-        self, stage: str, what: str, inputs: dict[str, Content], build: Callable[[Path], None]
+    def get(
+        self,
+        stage: str,
+        what: str,
+        inputs: dict[str, Content],
+        build: Callable[[Path], None],
+        settings: dict[str, Any] | None = None,
     ) -> Artifact:
+        """An artifact that is made with this map."""
         inputs = {"features": self.artifact, "target": self.target, **inputs}
-        settings = {"device": self.job.feature_device}
+        settings = {"device": self.job.feature_device, **(settings or {})}
         return self.job.get(self.job.recipe(stage, 1, f"{self.name}-{what}", settings, inputs), build)
 
     @property

@@ -1,0 +1,3 @@
+reweighted:
+  function: shiftlab.offline:reweighted
+  max_rows: 200_000
