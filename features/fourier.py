@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from shiftlab.features.scaling import standardisation
 from shiftlab.offline import BlockFeatures, Discrete, FeatureMap, Policy, Transitions
 from shiftlab.offline.selection import held_out_td_error
 from shiftlab.offline.spaces import ActionSpace
@@ -41,9 +42,7 @@ class Fourier:
     def draw(cls, inputs: Array, dimension: int, bandwidth: float, seed: int) -> Self:
         """For standardised `inputs`, at `bandwidth` times their median distance."""
         rng = np.random.default_rng(seed)
-        mean, sd = inputs.mean(axis=0, dtype=np.float64), inputs.std(axis=0, dtype=np.float64)
-        # A column that varies only by float32 rounding is constant.
-        sd[sd <= 1e-6 * np.abs(mean)] = 1
+        mean, sd = standardisation(inputs)
         distances = pdist(inputs[rng.permutation(len(inputs))[:DISTANCE_ROWS]] / sd)
         median = np.median(distances[distances > 0]) if distances.any() else 1.0
         frequencies = rng.normal(size=(len(sd), dimension)) / (sd[:, None] * median * bandwidth)

@@ -1,10 +1,8 @@
 """The last hidden layer of the target's own Q-network, in which its Q is exactly linear."""
 
-import numpy as np
-
 from shiftlab.features.networks import Agent
+from shiftlab.features.scaling import with_constant
 from shiftlab.offline import BlockFeatures, Discrete, FeatureMap
-from shiftlab.offline.transitions import Array
 
 
 def last_layer(policy: Agent) -> FeatureMap:
@@ -13,12 +11,8 @@ def last_layer(policy: Agent) -> FeatureMap:
         raise ValueError("last_layer features need a policy with a Q-network; use fourier")
     if isinstance(policy.actions, Discrete):
         return BlockFeatures(
-            lambda states: _with_constant(policy.actor.hidden(policy.inputs(states))), policy.actions.count
+            lambda states: with_constant(policy.actor.hidden(policy.inputs(states))), policy.actions.count
         )
-    return lambda states, actions: _with_constant(
+    return lambda states, actions: with_constant(
         policy.critics[0].hidden(policy.critic_inputs(states, actions))
     )
-
-
-def _with_constant(hidden: Array) -> Array:
-    return np.concatenate([hidden, np.ones((len(hidden), 1), hidden.dtype)], axis=1)

@@ -1,0 +1,3 @@
+backward_prediction:
+  function: shiftlab.features.learned:learned
+  objective: backward_prediction

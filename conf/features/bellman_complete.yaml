@@ -1,0 +1,3 @@
+bellman_complete:
+  function: shiftlab.features.learned:learned
+  objective: bellman_complete

@@ -1,0 +1,3 @@
+contrastive:
+  function: shiftlab.features.learned:learned
+  objective: contrastive

@@ -1,0 +1,3 @@
+inverse_dynamics:
+  function: shiftlab.features.learned:learned
+  objective: inverse_dynamics

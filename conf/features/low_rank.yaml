@@ -1,0 +1,3 @@
+low_rank:
+  function: shiftlab.features.learned:learned
+  objective: low_rank

@@ -1,0 +1,1 @@
+"""Error amplification in finite-horizon problems whose truth is exact."""
