@@ -83,10 +83,10 @@ def equivalence(bench: Bench) -> None:
             )
 
 
-def steps_to_goal(bench: Bench, env: str, *overrides: str) -> list[float]:
+def steps_to_goal(bench: Bench, env: str, most: int, *overrides: str) -> list[float]:
     """Each seed's first checkpoint at the goal. Training stops once their median is known."""
     reached = dict.fromkeys(SEEDS, np.inf)
-    for steps in range(STRIDE, MOST_STEPS + 1, STRIDE):
+    for steps in range(STRIDE, most + 1, STRIDE):
         for seed in [seed for seed in SEEDS if reached[seed] == np.inf]:
             curve = our_curve(_trained(bench, env, seed, steps, "train.keep_state=true", *overrides))
             reached[seed] = min((step for step in curve if curve[step] >= GOALS[env]), default=np.inf)
@@ -96,19 +96,24 @@ def steps_to_goal(bench: Bench, env: str, *overrides: str) -> list[float]:
 
 
 def time_to_return(bench: Bench) -> None:
-    """Steps needed × seconds a step. Our trainer finds the steps that RL Zoo's settings need, too."""
+    """Steps needed × seconds a step. Our trainer finds the steps that RL Zoo's settings need, too.
+
+    Those stop at about our number of steps, and if they need more, the ratio is a lower bound.
+    """
     for env, goal in GOALS.items():
-        needed = [steps_to_goal(bench, env), steps_to_goal(bench, env, *ZOO)]
-        rates = own_settings(bench, env).values()
-        times = np.array(
-            [
-                [median(steps) / rate() for steps, rate in zip(needed, rates, strict=True)]
-                for _ in range(bench.repeats)
-            ]
+        ours = steps_to_goal(bench, env, MOST_STEPS)
+        most = STRIDE * round(min(median(ours), MOST_STEPS) / STRIDE)
+        theirs = steps_to_goal(bench, env, most, *ZOO)
+        needed, rates = [median(ours), min(median(theirs), most)], own_settings(bench, env).values()
+        times = needed / np.array([[rate() for rate in rates] for _ in range(bench.repeats)])
+        mine, other = (
+            f"{figure(seconds)} s (steps: {'; '.join(map(figure, steps)).replace('inf', 'more')})"
+            for seconds, steps in zip(np.median(times, axis=0), (ours, theirs), strict=True)
         )
-        ours, theirs = (
-            f"{figure(seconds)} s ({', '.join(map(figure, steps)).replace('inf', 'later')} steps)"
-            for seconds, steps in zip(np.median(times, axis=0), needed, strict=True)
+        bound, ratios = "over " * (median(theirs) > most), (times[:, 1] / times[:, 0]).tolist()
+        row(
+            f"TD3 to a return of {goal:,}, {env}",
+            mine,
+            f"SB3, RL Zoo's: {bound}{other}",
+            bound + spread(ratios, "×"),
         )
-        ratios = (times[:, 1] / times[:, 0]).tolist()
-        row(f"TD3 to a return of {goal:,}, {env}", ours, f"SB3, RL Zoo's: {theirs}", spread(ratios, "×"))

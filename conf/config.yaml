@@ -90,5 +90,14 @@ truth:
   tolerance: 1.0e-4
   repeats: 30
 
+theory:
+  dimension: 8
+  horizon: 8
+  samples: 2000
+  horizons: [2, 4, 6, 8, 10, 12]
+  sample_sizes: [500, 8000, 32_000, 128_000]
+  trials: 200
+  ridge: 1.0e-3
+
 hydra:
   output_subdir: null

@@ -16,6 +16,7 @@ from shiftlab.offline.transitions import Array
 Verdict = Literal["reliable", "doubtful", "unusable"]
 
 MAX_RIDGE_LOSS = 0.1
+MAX_RESIDUAL_RATIO = 2
 MAX_RISK = 0.15
 MIN_COVERAGE = 0.01
 MAX_MISMATCH = 0.01
@@ -71,6 +72,10 @@ def assess(
     # A λ that shrinks the value to nothing has small errors of every kind.
     eligible = statuses == ("ok" if "ok" in statuses else "out_of_range")
     eligible &= lost <= max(MAX_RIDGE_LOSS, lost[eligible].min(initial=np.inf))
+    # Where the value hardly varies, the tournament divides by next to nothing.
+    eligible &= validation.residuals <= MAX_RESIDUAL_RATIO * validation.residuals[eligible].min(
+        initial=np.inf
+    )
     winner = min(
         np.flatnonzero(eligible).tolist(), key=lambda index: (losses[index], ridges[index]), default=None
     )

@@ -38,7 +38,7 @@ class Validation:
     def residuals(self) -> Array:
         """Each λ's root mean square held-out TD error."""
         means: Array = np.nan_to_num(self.squares / self.weight, nan=np.inf, posinf=np.inf)
-        return np.sqrt(means.clip(0))
+        return np.asarray(np.sqrt(means.clip(0)))
 
     def tournament(self, entrants: Array) -> Array:
         """For each i, the largest |mean(g·δᵢ)| over g = Qᵢ/sd and (Qᵢ − Qⱼ)/sd, with j an entrant.

@@ -14,6 +14,7 @@ EXAMPLES = """examples:
   shiftlab run -m env=cartpole gamma=0.9,0.99 seed=0,1
   shiftlab evaluate --policy model.zip --data logs.csv
 """
+THEORY_KEYS = ("theory", "seed", "profile", "store", "out")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -71,6 +72,22 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--to", type=Path, required=True, metavar="PATH")
     _add_overrides(export)
     export.set_defaults(handler=_export)
+
+    theory = command(
+        "theory", "run LSPE on the hard instance and its cures; out=RUN adds it to that run's report"
+    )
+    _add_overrides(theory)
+    theory.set_defaults(handler=_theory)
+
+    store = command("store", "list what a store holds, or prune it")
+    store.add_argument("action", nargs="?", choices=["list", "prune"], default="list")
+    store.add_argument(
+        "stages", nargs="*", default=[], metavar="STAGE", help="prune these, besides what killed jobs left"
+    )
+    store.add_argument("--store", type=Path, default=Path("store"), metavar="DIR", help="default: store")
+    store.add_argument("--each", action="store_true", help="list every artifact")
+    store.add_argument("--resumable", action="store_true", help="prune resumable training too")
+    store.set_defaults(handler=_store)
     return parser
 
 
@@ -85,7 +102,12 @@ def _add_evaluate(command: argparse.ArgumentParser) -> None:
         help="Minari, HDF5, npz, CSV or Parquet; repeatable",
     )
     add("--gamma", type=float, default=0.99, help="the discount (default: 0.99)")
-    add("--features", choices=["last_layer", "fourier"], help="default: last_layer if there is a Q-network")
+    add(
+        "--features",
+        metavar="MAP",
+        help="last_layer (the default, given a Q-network), fourier, or a learned map: "
+        "inverse_dynamics, backward_prediction, contrastive, low_rank, bellman_complete",
+    )
     add("--env", metavar="ID", help="a Gymnasium id: adds the true value and the error")
     add("--out", metavar="DIR", help="write a page with the λ sweep and the FQI curves")
     add("--json", action="store_true", help="print JSON")
@@ -126,13 +148,37 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     from shiftlab.pipeline.runs import run
 
-    return run(sweep.jobs, sweep.launch)
+    return run(sweep.jobs, sweep.launch, with_theory=options.command == "reproduce")
 
 
 def _report(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.publish import report_again
 
     report_again(options.runs, options.out)
+
+
+def _theory(options: argparse.Namespace) -> None:
+    from shiftlab.pipeline.config import Sweep
+    from shiftlab.pipeline.publish import report_theory
+
+    for override in options.overrides:
+        if (key := override.lstrip("+").partition("=")[0]).partition(".")[0] not in THEORY_KEYS:
+            raise InputError(
+                f"{key}: has no effect on the theory; allowed: {', '.join(THEORY_KEYS)}, as in "
+                "theory.samples=1e4"
+            )
+    report_theory(Sweep.compose(options.overrides, options.config_dir, multirun=False).jobs[0])
+
+
+def _store(options: argparse.Namespace) -> None:
+    from shiftlab.pipeline.upkeep import list_store, prune_store
+
+    if options.action == "prune":
+        prune_store(options.store, options.stages, options.resumable)
+    elif options.stages or options.resumable:
+        raise InputError("store: stages and --resumable go with `shiftlab store prune`")
+    else:
+        list_store(options.store, options.each)
 
 
 def _export(options: argparse.Namespace) -> None:

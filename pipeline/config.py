@@ -1,11 +1,12 @@
 """From Hydra overrides to checked jobs, and from jobs to Hydra's launchers."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 from hydra import version
@@ -13,6 +14,7 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -25,6 +27,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import PARAMETERS, Config, parse
+from shiftlab.pipeline.workers import follow
+
+T = TypeVar("T")
 
 PATH_KEYS = ("out", "store", "env.checkpoint", "env.normalization")
 GROUPS = ("env", "profile", "features", "estimators")
@@ -57,23 +62,31 @@ class Sweep:
     def show(self) -> str:
         return OmegaConf.to_yaml(self.jobs[0].resolved())
 
-    def launch(self, work: Callable[[int], None], folder: Path) -> None:
-        """Call `work` with each job's number, wherever the launcher runs it."""
+    def launch_config(self, folder: Path) -> DictConfig:
+        """With the launcher's preset, if it has one."""
         place = _quoted(str(folder).replace("${", "\\${"))
-        config = _compose(self.hydra, [*self.overrides[0], f"hydra.sweep.dir={place}"])
+        overrides = [*self.overrides[0], f"hydra.sweep.dir={place}"]
+        launcher = _compose(self.hydra, overrides).hydra.runtime.choices["hydra/launcher"]
+        presets = self.hydra.config_loader.get_group_options("preset")
+        return _compose(self.hydra, overrides + [f"+preset={launcher}"] * (launcher in presets))
+
+    def launch(self, work: Callable[[int], T], folder: Path) -> list[T]:
+        """Call `work` with each job's number, wherever the launcher runs it."""
+        config, parent = self.launch_config(folder), None
         if config.hydra.runtime.choices["hydra/launcher"] == "joblib":
-            pool = config.hydra.launcher
+            pool, parent = config.hydra.launcher, os.getpid()
             # A lone job runs in this process, and jobs are too uneven to hand out in batches.
             pool.n_jobs, pool.batch_size = pool.n_jobs if len(self.jobs) > 1 else 1, "1"
         context = HydraContext(self.hydra.config_loader, Callbacks(config))
-        launcher = Plugins.instance().instantiate_launcher(context, partial(_numbered, work), config)
+        launcher = Plugins.instance().instantiate_launcher(context, partial(_numbered, work, parent), config)
         # The jobs are composed already, so the launcher needs only their number.
-        for result in launcher.launch([[] for _ in self.jobs], initial_job_idx=0):
-            _ = result.return_value
+        return [result.return_value for result in launcher.launch([[] for _ in self.jobs], initial_job_idx=0)]
 
 
-def _numbered(work: Callable[[int], None], config: DictConfig) -> None:
-    work(HydraConfig.get().job.num)
+def _numbered(work: Callable[[int], T], parent: int | None, config: DictConfig) -> T:
+    if parent not in (None, os.getpid()):
+        follow(parent)
+    return work(HydraConfig.get().job.num)
 
 
 def _start(config_dir: Path | None) -> Hydra:
@@ -82,7 +95,7 @@ def _start(config_dir: Path | None) -> Hydra:
     if config_dir is not None:
         if not config_dir.is_dir():
             raise InputError(f"--config-dir: {config_dir} is not a folder")
-        search_path.append("user", f"file://{config_dir.absolute()}")
+        search_path.prepend("user", f"file://{config_dir.absolute()}", SearchPathQuery("schema"))
     GlobalHydra.instance().clear()
     return Hydra.create_main_hydra2("shiftlab", search_path)
 

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Something that the user gave is wrong, and the message says what."""
 
 
+class NotStoredError(LookupError):
+    """A store that may not build lacks an artifact."""
+
+
 @contextmanager
 def about(subject: str) -> Iterator[None]:
     """Name the key or file that a `ValueError` concerns."""

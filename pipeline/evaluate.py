@@ -11,6 +11,7 @@ import numpy as np
 
 from shiftlab.features.fourier import fourier
 from shiftlab.features.last_layer import last_layer
+from shiftlab.features.learned import OBJECTIVES, learned
 from shiftlab.features.networks import Agent
 from shiftlab.offline import Box, Discrete, FeatureMap, Policy, Transitions
 from shiftlab.offline.evaluation import difference, estimate
@@ -33,7 +34,8 @@ from shiftlab.reports.evaluation_page import MARKER, OUTPUTS, write_evaluation
 FilePath = str | os.PathLike[str]
 PolicySource = FilePath | Policy
 
-FEATURE_ROWS = 20_000
+FEATURES = ("last_layer", "fourier", *OBJECTIVES)
+FEATURE_ROWS, LEARNING_ROWS = 20_000, 200_000
 TRUTH_EPISODES, TRUTH_TOLERANCE = 100, 1e-4
 
 
@@ -53,7 +55,7 @@ def evaluate(
     data: Source | Sequence[Source],
     *,
     gamma: float = 0.99,
-    features: Literal["last_layer", "fourier"] | FeatureMap | None = None,
+    features: str | FeatureMap | None = None,
     env: str | None = None,
     out: FilePath | None = None,
     columns: Mapping[str, str] | None = None,
@@ -69,8 +71,8 @@ def evaluate(
     """
     if not 0 <= gamma < 1:
         raise InputError(f"--gamma: must be a number in [0, 1); got {gamma}")
-    if not (callable(features) or features in (None, "last_layer", "fourier")):
-        raise InputError(f"--features: must be last_layer, fourier or a function; got {features!r}")
+    if not (callable(features) or features in (None, *FEATURES)):
+        raise InputError(f"--features: must be a function or one of {', '.join(FEATURES)}; got {features!r}")
     options = ReadOptions(columns or {}, episode_ends, time_limit)
     policies, sources = _listed(policy, "--policy"), _listed(data, "--data")
     statistics = (
@@ -196,13 +198,15 @@ def _feature_map(subject: _Subject, rows: Transitions, features: Any, gamma: flo
     policy = subject.policy
     if callable(features):
         return getattr(features, "__name__", "custom"), features
-    if features != "fourier" and isinstance(policy, Agent) and policy.has_q_network:
+    if features in (None, "last_layer") and isinstance(policy, Agent) and policy.has_q_network:
         return "last_layer", last_layer(policy)
     # Whole episodes in random order, as a log is often sorted by where it came from.
     episodes = np.cumsum(rows.starts) - 1
     turns = np.random.default_rng(0).permutation(episodes[-1] + 1)[episodes]
-    sample = rows[np.argsort(turns, kind="stable")[:FEATURE_ROWS]]
-    return "fourier", fourier(sample, policy, subject.actions, gamma, seed=0).feature_map(subject.actions)
+    sample, actions = rows[np.argsort(turns, kind="stable")[:LEARNING_ROWS]], _bounded(subject.actions, rows)
+    if features in OBJECTIVES:
+        return features, learned(sample, policy, actions, gamma, 0, features).feature_map(actions)
+    return "fourier", fourier(sample[:FEATURE_ROWS], policy, actions, gamma, seed=0).feature_map(actions)
 
 
 def _bounded(actions: ActionSpace, rows: Transitions) -> ActionSpace:

@@ -12,10 +12,12 @@ from shiftlab.pipeline.artifacts import Artifact, Content
 from shiftlab.pipeline.formats import load_arrays, load_notes
 from shiftlab.pipeline.mixtures import Segment, mixture_name, plan
 from shiftlab.pipeline.settings import STAGES
-from shiftlab.pipeline.stages import assess, collect, estimate, pick, train, truth
+from shiftlab.pipeline.stages import assess, collect, estimate, floor, pick, train, truth
 from shiftlab.pipeline.stages.features import Features
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.reports.records import FitRecord, Outcome
+
+LEARNING_MIXTURE = {"target": 1.0, "random": 1.0}
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +70,17 @@ class Experiment:
 
     @cached_property
     def fitters(self) -> dict[str, estimate.Fitter]:
-        return {name: self._fitter(name) for name in self.job.config.features}
+        return {name: self.fitter(name) for name in self.job.config.features}
 
-    def _fitter(self, name: str) -> estimate.Fitter:
+    def fitter(self, name: str) -> estimate.Fitter:
         target_data = [self.data[segment] for segment in self.segments["target"]]
-        features = Features(self.job, name, self.policy("target"), target_data)
+        random_data = []
+        if plugins.wanted(self.job.config.features[name], ["mixed_data"]):
+            mixed = plan([*self.job.config.mixtures, LEARNING_MIXTURE], self.job.config.samples)
+            random_data = [
+                self.rows(part) for part in mixed[mixture_name(LEARNING_MIXTURE)] if part.policy == "random"
+            ]
+        features = Features(self.job, name, self.policy("target"), target_data, random_data)
         mixtures = {each: self.segments[each] for each in map(mixture_name, self.job.config.mixtures)}
         used = dict.fromkeys(segment for parts in mixtures.values() for segment in parts)
         moments = {segment: features.moments(segment, self.data[segment]) for segment in used}
@@ -141,6 +149,10 @@ class Experiment:
             "picked": picked,
             "bandwidths": {
                 name: width for name, fitter in self.fitters.items() if (width := fitter.features.bandwidth)
+            },
+            "floors": {
+                name: floor.floor(fitter.features, target, fitter.state_features)
+                for name, fitter in self.fitters.items()
             },
             "weaker_estimates": self._weaker_estimates(),
             "gaps": {name: truth.gap(target, each) for name, each in self.truths.items() if name != "target"},

@@ -14,7 +14,7 @@ from typing import Any
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import Method
 
-FEATURE_ARGUMENTS = ("data", "policy", "actions", "gamma", "seed")
+FEATURE_ARGUMENTS = ("data", "mixed_data", "policy", "actions", "gamma", "seed")
 ESTIMATOR_ARGUMENTS = ("moments", "rows", "policy", "actions", "features", "gamma", "ridge", "rounds", "seed")
 
 

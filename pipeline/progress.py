@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -19,6 +19,8 @@ def logging_to(label: str, shared: Path | None = None, own: Path | None = None) 
     )
     for handler in handlers:
         handler.setFormatter(formatter)
+    # A full disk is reported once, by whatever needs it, and not with a traceback for each line.
+    logging.raiseExceptions = False
     before, logger.handlers, logger.propagate = logger.handlers, handlers, False
     logger.setLevel(logging.DEBUG)
     try:
@@ -26,4 +28,5 @@ def logging_to(label: str, shared: Path | None = None, own: Path | None = None) 
     finally:
         logger.handlers = before
         for handler in handlers:
-            handler.close()
+            with suppress(OSError):
+                handler.close()

@@ -42,6 +42,7 @@ def _listed(value: Any) -> Any:
 
 Stage = Literal["train", "pick", "truth", "collect", "moments", "estimate", "report"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+Objective = Literal["inverse_dynamics", "backward_prediction", "contrastive", "low_rank", "bellman_complete"]
 
 Many = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1, le=10**9), allowed("a whole number from 1 to 1e9")]
@@ -136,6 +137,22 @@ class Noisy(Section):
     sd: NonNegative
 
 
+Horizon = Annotated[int, Field(ge=1, le=100), allowed("a whole number from 1 to 100")]
+
+
+@dataclass(frozen=True)
+class Theory(Section):
+    """The error is drawn against `horizons` at `samples`, and against `sample_sizes` at `horizon`."""
+
+    dimension: Annotated[int, Field(ge=2, le=256, multiple_of=2), allowed("an even number from 2 to 256")]
+    horizon: Horizon
+    samples: Count
+    horizons: Many[Horizon]
+    sample_sizes: Many[Count]
+    trials: Count
+    ridge: Positive
+
+
 @dataclass(frozen=True)
 class Reproduce(Section):
     envs: Many[str]
@@ -162,7 +179,15 @@ class ReweightedParameters(Section):
     max_rows: Count
 
 
+@dataclass(frozen=True)
+class LearnedParameters(Section):
+    objective: Annotated[Objective, allowed("one of " + ", ".join(get_args(Objective)))]
+    dimension: Annotated[int, Field(ge=1, le=256), allowed("a whole number from 1 to 256")] | None = None
+    steps: Whole = 4000
+
+
 PARAMETERS: dict[str, type] = {
+    "shiftlab.features.learned:learned": LearnedParameters,
     "shiftlab.features.fourier:fourier": FourierParameters,
     "shiftlab.offline:reweighted": ReweightedParameters,
 }
@@ -189,6 +214,7 @@ class Config(Section):
     train: Train
     pick: Pick
     truth: Truth
+    theory: Theory
     reproduce: Reproduce
     targets: Annotated[Literal["train"], allowed("train (this version ships no trained targets)")]
     until: Annotated[Stage, allowed("one of " + ", ".join(STAGES))]

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import FileLock
 
 from shiftlab.pipeline.artifacts import Artifact, Content, digest, write_json
-from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.errors import InputError, NotStoredError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -39,8 +39,8 @@ class Recipe:
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, building: bool = True) -> None:
+        self.root, self.building = root, building
         self.built = self.reused = 0
 
     def path(self, recipe: Recipe) -> Path:
@@ -53,6 +53,8 @@ class Store:
         if artifact := _open(path):
             self.reused += 1
             return artifact
+        if not self.building:
+            raise NotStoredError(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             return _open(path) or self._build(recipe, build, path)
@@ -61,7 +63,7 @@ class Store:
         started = time.perf_counter()
         if path.exists():
             log.warning("%s is damaged; building it again", path)
-            shutil.rmtree(path)
+            shutil.rmtree(path, ignore_errors=True)
         draft = path.with_suffix(f".draft-{uuid.uuid4().hex[:8]}")
         draft.mkdir()
         try:
@@ -73,6 +75,7 @@ class Store:
             }
             seconds = round(time.perf_counter() - started, 3)
             manifest = {"format": FORMAT, **recipe.ingredients, "seconds": seconds, "files": files}
+            manifest["digest"] = digest({name: entry["sha256"] for name, entry in files.items()})
             write_json(draft / MANIFEST, manifest)
             try:
                 draft.rename(path)
@@ -90,7 +93,7 @@ class Store:
 
 def _describe(file: Path) -> dict[str, Any]:
     stat = file.stat()
-    return {"sha256": Content.of_file(file).digest, "size": stat.st_size, "mtime_ns": stat.st_mtime_ns}
+    return {"sha256": Content.of_file(file).digest, "size": stat.st_size, "ctime_ns": stat.st_ctime_ns}
 
 
 def _open(path: Path) -> Artifact | None:
@@ -99,16 +102,19 @@ def _open(path: Path) -> Artifact | None:
         manifest = json.loads((path / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT:
             raise InputError(f"{path} has store format {manifest['format']}; this shiftlab reads {FORMAT}")
+        files = {name: entry["sha256"] for name, entry in manifest["files"].items()}
+        present = {file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if file.is_file()}
+        if digest(files) != manifest["digest"] or present != {*files, MANIFEST}:
+            return None
         if not all(_intact(path / name, entry) for name, entry in manifest["files"].items()):
             return None
-    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
         return None
-    files = {name: entry["sha256"] for name, entry in manifest["files"].items()}
     return Artifact(path, digest(files), files)
 
 
 def _intact(file: Path, entry: Mapping[str, Any]) -> bool:
-    """Only a file that was touched since it was written is read."""
+    """Only a file that was touched since it was written is read. No program can set its ctime back."""
     stat = file.stat()
-    untouched = (stat.st_size, stat.st_mtime_ns) == (entry["size"], entry["mtime_ns"])
+    untouched = (stat.st_size, stat.st_ctime_ns) == (entry["size"], entry["ctime_ns"])
     return untouched or bool(Content.of_file(file).digest == entry["sha256"])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import scipy.linalg  # noqa: F401 (it has its own BLAS, and only loaded ones can be limited)
 import torch
 from threadpoolctl import threadpool_limits
 

@@ -1,5 +1,6 @@
 """From job folders to every file of the report."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,31 +10,38 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 
-from shiftlab.reports import figures, findings, records, repair, tables, trust
+from shiftlab.reports import figures, findings, records, repair, representations, tables, theory, trust
 from shiftlab.reports.drawing import STYLE, save_drawings
 from shiftlab.reports.page import write_page
 from shiftlab.reports.results import KEYS, Study, studies
 from shiftlab.reports.text import slug, write_csv
 
 
-def build_report(jobs: Sequence[Path], out: Path) -> None:
+def build_report(jobs: Sequence[Path], theory_file: Path | None, out: Path) -> None:
     every = [records.read(job) for job in jobs]
     split = studies(every)
-    _write_data(split, out)
+    if split:
+        _write_data(split, out)
     with rc_context(STYLE):  # type: ignore[arg-type]
         sections = [
             _section(study, out, f"{index + 1}_{slug(study.title)}/" if len(split) > 1 else "")
             for index, study in enumerate(split)
         ]
-        sweeps = save_drawings(figures.against_settings(split), out / "figures")
+        sweeps = save_drawings(figures.against_settings(split), out / "figures") if split else []
+        exact = theory.section(records.read_theory(theory_file), out) if theory_file else None
     missing = [(job.name, record) for job, record in zip(jobs, every, strict=True) if not record.outcome]
-    versions = {name: sorted({record.versions[name] for record in every}) for name in every[0].versions}
+    versions = {
+        name: sorted({record.versions[name] for record in every})
+        for each in every[:1]
+        for name in each.versions
+    }
     profiles = sorted({record.config["profile"] for record in every})
     write_page(
         "report.html",
         out / "index.html",
         sections=sections,
         sweeps=sweeps,
+        theory=exact,
         missing=missing,
         versions=versions,
         profiles=profiles,
@@ -47,6 +55,8 @@ def build_report(jobs: Sequence[Path], out: Path) -> None:
         )
         for section in sections
     ]
+    if exact:
+        summaries.insert(0, textwrap.fill(exact["finding"], 100) if split else exact["table"].terminal())
     (out / "summary.txt").write_text("\n" + "\n\n".join(summaries) + "\n", encoding="utf-8")
 
 
@@ -61,7 +71,7 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         made.append(tables.policy_comparison(study))
     if study.random_datasets:
         made.append(tables.lstd_table(study))
-    made += [*repair.tables(study), *trust.tables(study)]
+    made += [representations.table(study), *repair.tables(study), *trust.tables(study)]
     (out / "tables" / folder).mkdir(parents=True, exist_ok=True)
     for table in made:
         replace(table, data=table.data.assign(**study.setting)).write(out / "tables" / folder)
@@ -77,6 +87,7 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         "tables": {table.name: table for table in made},
         "overview": save_drawings([figures.final_errors(study)], drawn),
         "by_round": save_drawings(figures.by_round(study), drawn),
+        "representations": save_drawings([representations.figure(study)], drawn),
         "growth": save_drawings(trust.growth_figure(study), drawn),
         "by_ridge": save_drawings(figures.by_ridge(study), drawn),
     }

@@ -85,12 +85,12 @@ def ordered_pens(keys: Sequence[Hashable]) -> dict[Hashable, Pen]:
 
 
 def panels(
-    titles: Sequence[str], columns: int, x_label: str, legend: Mapping[str, Pen]
+    titles: Sequence[str], columns: int, x_label: str, legend: Mapping[str, Pen], stretch: float = 1
 ) -> tuple[Figure, list[Axes]]:
     """A grid of log-scale RMSE panels under one legend. Margins are fixed: solving them is slow."""
     columns = min(columns, len(titles))
     rows = math.ceil(len(titles) / columns)
-    width = max(PANEL_INCHES[0] * columns, 4.6)
+    width = max(PANEL_INCHES[0] * stretch * columns, 4.6)
     across = min(len(legend), int(width / (0.75 + 0.075 * max(map(len, legend))))) or 1
     top = 0.42 + 0.2 * math.ceil(len(legend) / across)
     height = PANEL_INCHES[1] * rows + top
@@ -98,10 +98,10 @@ def panels(
     margins = {
         "left": 0.72 / width,
         "right": 1 - 0.2 / width,
-        "bottom": 0.48 / height,
+        "bottom": 0.55 / height,
         "top": 1 - top / height,
     }
-    grid = figure.add_gridspec(rows, columns, wspace=0.24, hspace=0.38, **margins)
+    grid = figure.add_gridspec(rows, columns, wspace=0.24, hspace=0.48, **margins)
     axes = [figure.add_subplot(grid[index]) for index in range(len(titles))]
     for index, (panel, title) in enumerate(zip(axes, titles, strict=True)):
         panel.set(title=plain_label(title), yscale="log")

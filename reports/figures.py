@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from shiftlab.reports import chapter
@@ -26,6 +27,10 @@ from shiftlab.reports.text import plain_label, ridge_text, slug
 BANDS = (
     "Lines are means across seeds, and bands run from the best seed to the worst. ▲ "
     "marks where a curve leaves the plot."
+)
+DOTS = (
+    "Dots are means across seeds, in the legend's order, and bars run from the best seed "
+    "to the worst. ▲ is above the plot."
 )
 NUMBERED = {
     ("last_layer", "fqi", "random"): "6.2",
@@ -70,30 +75,45 @@ def _iterative(study: Study) -> list[Method]:
 
 def final_errors(study: Study) -> Drawing:
     """Every method and dataset at a glance."""
+    title = "Final RMSE of every method, at the oracle λ"
+    return Drawing("final_rmse", title, DOTS, dot_panels(study, study.methods, {}))
+
+
+def dot_panels(study: Study, methods: Sequence[Method], floors: Mapping[tuple[str, str], float]) -> Figure:
+    """A panel for each task. `floors` are by task and feature map."""
     pens = dataset_pens(study.datasets)
     legend = {
         dataset_title(name): {"color": pens[name]["color"], "marker": "o", "linestyle": ""}
         for name in study.datasets
     }
     figure, axes = panels(
-        [task_title(env) for env in study.envs], 3 if len(study.methods) < 5 else 2, "", legend
+        [task_title(env) for env in study.envs],
+        min(max(15 // len(methods), 1), 3),
+        "",
+        legend,
+        max(len(methods) / 5, 1),
     )
     offsets = dict(zip(study.datasets, np.linspace(-0.42, 0.42, len(study.datasets) + 2)[1:], strict=False))
     for env, panel in zip(study.envs, axes, strict=True):
-        labels = [plain_label(method_title(method).replace(", ", "\n")) for method in study.methods]
+        labels = [
+            plain_label(method_title(method).replace(", ", "\n").replace("_", "\n")) for method in methods
+        ]
         panel.set_xticks(range(len(labels)), labels, fontsize=7.5)
         panel.set_xlim(-0.5, len(labels) - 0.5)
         panel.grid(visible=False, axis="x")
-        cells = [summary for key, summary in study.oracle.items() if key[0] == env]
+        cells = [summary for key, summary in study.oracle.items() if key[0] == env and key[1:3] in methods]
         if not cells:
             mark_missing(panel)
             continue
         errors = [study.fits.rmse.to_numpy()[cell.rows] for cell in cells]
-        set_limits(panel, errors, _value_scale(study, env))
+        lows = {x: floors[env, method[0]] for x, method in enumerate(methods) if (env, method[0]) in floors}
+        for x, low in lows.items():
+            panel.plot([x - 0.45, x + 0.45], [low, low], color="#777777", linewidth=2)
+        set_limits(panel, [*errors, np.array(list(lows.values()))], _value_scale(study, env))
         top = panel.get_ylim()[1]
         for cell, seeds in zip(cells, errors, strict=True):
             x, pen = (
-                study.methods.index((cell.features, cell.estimator)) + offsets[cell.dataset],
+                methods.index((cell.features, cell.estimator)) + offsets[cell.dataset],
                 pens[cell.dataset],
             )
             span = np.minimum([seeds.min(), cell.rmse_mean, seeds.max()], 2 * top)
@@ -102,11 +122,7 @@ def final_errors(study: Study) -> Drawing:
             )
             if cell.rmse_mean > top:
                 mark_off_scale(panel, x, pen)
-    note = (
-        "Dots are means across seeds, in the legend's order, and bars run from the best seed "
-        "to the worst. ▲ is above the plot."
-    )
-    return Drawing("final_rmse", "Final RMSE of every method, at the oracle λ", note, figure)
+    return figure
 
 
 def by_round(study: Study) -> Iterator[Drawing]:

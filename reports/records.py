@@ -1,7 +1,8 @@
 """What a job leaves in its folder of a run. A report needs nothing else."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file, save
 
 FORMAT = 1
 RECORD, ARRAYS = "job.json", "arrays.safetensors"
+THEORY = "theory.json"
 
 
 class RecordError(ValueError):
@@ -80,10 +82,7 @@ def write(folder: Path, record: Record) -> None:
 
 
 def read(folder: Path) -> Record:
-    try:
-        described = json.loads((folder / RECORD).read_bytes())
-        if described["format"] > FORMAT:
-            raise RecordError(f"{folder} has run format {described['format']}; this shiftlab reads {FORMAT}")
+    with _described(folder / RECORD) as described:
         outcome = None
         if "fits" in described:
             arrays = load_file(folder / ARRAYS)
@@ -93,5 +92,19 @@ def read(folder: Path) -> Record:
             ]
             outcome = Outcome(described["about"], fits, arrays["true_values"], arrays["true_errors"])
         return Record(described["config"], described["versions"], outcome, described["error"])
+
+
+def read_theory(path: Path) -> dict[str, Any]:
+    with _described(path) as described:
+        return {name: described[name] for name in ("settings", "rows")}
+
+
+@contextmanager
+def _described(path: Path) -> Iterator[Any]:
+    try:
+        described = json.loads(path.read_bytes())
+        if described["format"] > FORMAT:
+            raise RecordError(f"{path} has run format {described['format']}; this shiftlab reads {FORMAT}")
+        yield described
     except (OSError, KeyError, TypeError, UnicodeDecodeError, json.JSONDecodeError, SafetensorError) as error:
-        raise RecordError(f"{folder} is damaged ({type(error).__name__}: {error})") from error
+        raise RecordError(f"{path.parent} is damaged ({type(error).__name__}: {error})") from error

@@ -22,6 +22,7 @@ NOT_SETTINGS = {
     "mixtures",
     "profile",
     "reproduce",
+    "theory",
     "until",
     "store",
     "out",

@@ -33,7 +33,7 @@ def _full_cell(summary: Any, seeds: int) -> Cell:
     return Cell(text, detail, "failure" if summary.unstable else "")
 
 
-def _brief_cell(summary: Any, seeds: int) -> Cell:
+def brief_cell(summary: Any, seeds: int) -> Cell:
     return Cell(
         _marked(number(summary.rmse_mean), summary, seeds), style="failure" if summary.unstable else ""
     )
@@ -57,9 +57,7 @@ def _header(datasets: Sequence[str]) -> list[str]:
 
 def main_table(study: Study) -> Table:
     rows = [
-        _row(study, env, method, study.datasets, _brief_cell)
-        for env in study.envs
-        for method in study.methods
+        _row(study, env, method, study.datasets, brief_cell) for env in study.envs for method in study.methods
     ]
     note = f"D* is the target's own data; each + column adds other data to it.\n{DAGGER}\n{ORACLE}"
     return Table(

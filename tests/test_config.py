@@ -105,7 +105,7 @@ def test_show_config_only_prints(capsys):
 
 
 def test_the_eight_mixtures_share_eight_segments():
-    mixtures = plan(config().mixtures, 100)
+    mixtures = plan(config().mixtures[:8], 100)
     sizes = {name: sum(part.stop - part.start for part in parts) for name, parts in mixtures.items()}
     assert sizes == {
         "target": 100,

@@ -15,8 +15,9 @@ def assert_same(actual, expected):
 
 def by_definition(phi, reward, phi_next, terminated):
     phi, phi_next = phi.astype(float), phi_next.astype(float) * ~terminated[:, None]
-    sums = (np.einsum("ni,nj", phi, phi), np.einsum("ni,nj", phi, phi_next), np.einsum("ni,n", phi, reward))
-    return Moments(len(phi), *sums, reward.min(), reward.max())
+    matrices = [np.einsum("ni,nj", *pair) for pair in [(phi, phi), (phi, phi_next), (phi_next, phi_next)]]
+    rewarded = [reward @ each for each in (phi, phi_next, reward)]
+    return Moments(len(phi), len(phi), phi.sum(axis=0), *matrices, *rewarded, reward.min(), reward.max())
 
 
 @given(st.integers(0, 2**32), st.integers(1, 40), st.integers(0, 40), st.integers(1, 7))

@@ -55,15 +55,21 @@ def test_results_equal_a_plain_computation_from_the_stored_rows():
 
 def test_a_changed_setting_redoes_only_what_depends_on_it(monkeypatch):
     first = built_by()
-    assert (first["train"], first["truth"], first["collect"], first["moments"]) == (1, 5, 8, 16)
+    assert (first["train"], first["truth"], first["collect"], first["moments"]) == (1, 5, 9, 42)
     with monkeypatch.context() as patched:
         patched.setattr(formats, "load_transitions", None)
         assert built_by() == {}
-        assert built_by("ridge=[1e-2,1e-3]") == {"estimate": 4}
+        assert built_by("ridge=[1e-2,1e-3]") == {"assess": 40, "estimate": 6, "rank": 4}
         assert built_by("rounds=50") == {"estimate": 4}
     assert not {"train", "pick", "collect"} & set(built_by("gamma=0.8"))
     assert not {"train", "pick", "truth"} & set(built_by("samples=500"))
-    assert built_by("features.fourier.dimension=8") == {"features": 2, "moments": 8, "estimate": 4}
+    assert built_by("features.fourier.dimension=8") == {
+        "features": 2,
+        "moments": 19,
+        "assess": 20,
+        "estimate": 6,
+        "floor": 1,
+    }
 
 
 def test_the_same_seed_gives_the_same_results_alone_or_in_a_sweep():
@@ -90,7 +96,7 @@ def test_failures_are_listed_and_the_rest_is_reported(monkeypatch, capsys):
     original = collect.transitions
 
     def flaky(job, *arguments):
-        if job.config.seed != 1:
+        if job.config.seed != 1 and job.store.building:
             raise RuntimeError("no <luck>")
         return original(job, *arguments)
 

@@ -143,7 +143,7 @@ def true_value(length, age, gamma):
 
 
 def test_true_values_carry_on_past_the_time_limit():
-    starts, states = Rollouts(Task("Walk-v0"), 200, stream(0), 0.9, 1e-4, repeats=5).states(
+    starts, states, _ = Rollouts(Task("Walk-v0"), 200, stream(0), 0.9, 1e-4, repeats=5).states(
         stand_still, window=10
     )
     for each in (starts, states):
@@ -159,7 +159,7 @@ def test_true_values_carry_on_past_the_time_limit():
 
 def test_random_dynamics_are_averaged_and_their_noise_is_measured():
     task = Task("Walk-v0", {"lengths": (6,), "noise": 1.0})
-    _, states = Rollouts(task, 30, stream(0), 0.9, 1e-2, repeats=25).states(stand_still, window=3)
+    _, states, _ = Rollouts(task, 30, stream(0), 0.9, 1e-2, repeats=25).states(stand_still, window=3)
     ages = states.observations[:, 1]
     errors = np.sqrt((1 - 0.81 ** (6 - ages)) / 0.19 / 25)
     assert states.errors.mean() == pytest.approx(errors.mean(), rel=0.1)

@@ -19,3 +19,5 @@ pick:
 truth:
   episodes: 20
   repeats: 5
+theory:
+  trials: 20

@@ -28,6 +28,15 @@ class StateValues:
 
 
 @dataclass(frozen=True)
+class Visited:
+    """States, each with the return of one rollout from it."""
+
+    observations: Array
+    returns: Array
+    episodes: Array
+
+
+@dataclass(frozen=True)
 class Rollouts:
     """`episodes` episodes whose start states `seed` fixes, whatever the policy.
 
@@ -44,12 +53,15 @@ class Rollouts:
     def starts(self, policy: Policy) -> StateValues:
         return self.states(policy, window=1)[0]
 
-    def states(self, policy: Policy, window: int) -> tuple[StateValues, StateValues]:
-        """The start states, and one state of each episode, uniform over its first `window`."""
+    def states(self, policy: Policy, window: int) -> tuple[StateValues, StateValues, Visited]:
+        """The start states; one state of each episode, uniform over its first `window`; and all of those."""
         observations, lengths, rewards = self._play(policy, window)
         picked = np.random.default_rng(substream(self.seed, "steps")).integers(lengths)
         starts = self._values(policy, observations, rewards, np.zeros_like(picked))
-        return starts, self._values(policy, observations, rewards, picked) if window > 1 else starts
+        later = self._values(policy, observations, rewards, picked) if window > 1 else starts
+        returns = np.stack([self._returns(rewards, np.full_like(picked, step)) for step in range(window)])
+        seen = np.arange(window)[:, None] < lengths
+        return starts, later, Visited(observations[seen], returns[seen], np.nonzero(seen)[1])
 
     def _values(self, policy: Policy, observations: Array, rewards: Array, steps: Array) -> StateValues:
         returns = [self._returns(rewards, steps)]

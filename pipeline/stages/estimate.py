@@ -65,7 +65,10 @@ class Fitter:
     def weighted(self, method: Method) -> "Fitter":
         """The same with the moments of `reweighted`, which are stored so that each λ need not read rows."""
         datasets = {
-            name: Dataset(dataset.rows, [weighted_moments(self.features, method, name, dataset.rows)])
+            name: Dataset(
+                dataset.rows,
+                [weighted_moments(self.features, method, name, self.features.target, dataset.rows)],
+            )
             for name, dataset in self.datasets.items()
         }
         return replace(self, datasets=datasets)

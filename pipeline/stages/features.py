@@ -1,7 +1,7 @@
 """A frozen feature map, and the two things that the estimators need of it: moments and state features."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,9 @@ from stable_baselines3.common.utils import set_random_seed
 
 from shiftlab.features.device import product_on
 from shiftlab.features.fourier import Fourier
+from shiftlab.features.learned import Learned
 from shiftlab.features.networks import Agent
-from shiftlab.offline import FeatureMap, accumulate_folds
+from shiftlab.offline import FeatureMap, Transitions, accumulate_folds
 from shiftlab.offline.accumulate import dimension_of
 from shiftlab.pipeline import plugins
 from shiftlab.pipeline.artifacts import Artifact, Content
@@ -23,6 +24,7 @@ from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.stages.job import Job
 
 FOURIER, PROBE = "fourier.safetensors", "probe.safetensors"
+STORED: dict[str, type[Fourier | Learned]] = {FOURIER: Fourier, "learned.safetensors": Learned}
 MOMENTS, STATE_FEATURES = "moments.safetensors", "phi.safetensors"
 PROBE_ROWS = 32
 
@@ -41,10 +43,11 @@ class Features:
     name: str
     target: Content
     target_data: Sequence[Artifact]
+    random_data: Sequence[Artifact]
 
     @cached_property
     def artifact(self) -> Artifact:
-        """Fourier features are stored. Any other map is code, so only a sample of its output is."""
+        """Fourier and learned maps are stored. Any other map is code, so only a sample of its output is."""
         config = self.job.config
         method = config.features[self.name]
         wanted = plugins.wanted(method, plugins.FEATURE_ARGUMENTS)
@@ -52,13 +55,14 @@ class Features:
             **plugins.identity(method),
             "seed": config.seed,
             "gamma": config.gamma if "gamma" in wanted else None,
-            "rows": config.feature_rows if "data" in wanted else None,
+            "rows": config.feature_rows if {"data", "mixed_data"} & set(wanted) else None,
             "device": self.job.feature_device,
         }
 
         def build(folder: Path) -> None:
-            if isinstance(self._made, Fourier):
-                return save_arrays(folder / FOURIER, vars(self._made))
+            for file, kind in STORED.items():
+                if isinstance(self._made, kind):
+                    return save_arrays(folder / file, vars(self._made))
             rows = self._data.head(PROBE_ROWS)
             dimension_of(self._made, rows)
             inputs = {"observations": rows.observations, "actions": rows.actions}
@@ -66,7 +70,7 @@ class Features:
             probe = {**inputs, "phi": self._made(*inputs.values())}
             return save_arrays(folder / PROBE, probe, recipe.ingredients)
 
-        data = numbered("data", self.target_data)
+        data = numbered("data", [*self.target_data, *self.random_data])
         recipe = self.job.recipe("features", 1, self.name, settings, {"target": self.target, **data})
         return self.job.get(recipe, build)
 
@@ -76,8 +80,9 @@ class Features:
 
     @cached_property
     def map(self) -> FeatureMap:
-        if FOURIER in self.artifact.files:
-            return Fourier(**load_fields(self.artifact.path / FOURIER)).feature_map(self.policy.actions)
+        for file, kind in STORED.items():
+            if file in self.artifact.files:
+                return kind(**load_fields(self.artifact.path / file)).feature_map(self.policy.actions)
         probe = load_arrays(self.artifact.path / PROBE)
         phi = np.asarray(self._made(probe["observations"], probe["actions"]))
         scale = np.abs(probe["phi"].astype(float)).max()
@@ -116,7 +121,7 @@ class Features:
         self,
         stage: str,
         what: str,
-        inputs: dict[str, Content],
+        inputs: Mapping[str, Content],
         build: Callable[[Path], None],
         settings: dict[str, Any] | None = None,
     ) -> Artifact:
@@ -136,6 +141,10 @@ class Features:
         set_random_seed(seed)
         offered: dict[str, Callable[[], Any]] = {
             "data": lambda: self._data.head(config.feature_rows),
+            "mixed_data": lambda: Transitions.concatenate(
+                Shards([part.path for part in parts]).head(config.feature_rows)
+                for parts in (self.target_data, self.random_data)
+            ),
             "policy": lambda: self.policy,
             "actions": lambda: self.policy.actions,
             "gamma": lambda: config.gamma,

@@ -24,9 +24,9 @@ QUIET_SECONDS = 2
 
 
 class Job:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, building: bool = True) -> None:
         self.config = config
-        self.store = Store(config.store)
+        self.store = Store(config.store, building)
         self.task = Task(config.env.id, config.env.kwargs, config.env.max_steps)
         self.rollout_device = resolve_device(config.device, large_batches=False)
         self.feature_device = resolve_device(config.device, large_batches=True)

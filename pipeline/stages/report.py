@@ -11,10 +11,12 @@ from shiftlab.reports.build import build_report
 from shiftlab.reports.records import record_files
 
 
-def report(store: Path, jobs: Sequence[Path]) -> Artifact:
+def report(store: Path, jobs: Sequence[Path], theory: Path | None) -> Artifact:
     code = Path(str(files("shiftlab.reports")))
     sources = sorted([*code.glob("*.py"), *code.glob("templates/*")])
     inputs = {file.name: Content.of_file(file) for file in sources}
+    if theory:
+        inputs["theory"] = Content.of_file(theory)
     for index, job in enumerate(jobs):
         inputs |= {f"{index}/{file.name}": Content.of_file(file) for file in record_files(job)}
-    return Store(store).get(Recipe("report", 1, "report", {}, inputs), partial(build_report, jobs))
+    return Store(store).get(Recipe("report", 1, "report", {}, inputs), partial(build_report, jobs, theory))

@@ -17,7 +17,7 @@ from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.settings import Td3
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.pipeline.training import loop
-from shiftlab.pipeline.training.resume import saved_steps
+from shiftlab.pipeline.training.resume import CHECKPOINTS, saved_steps
 
 WEIGHT_NOISES = np.geomspace(3, 0.02, 40)
 
@@ -70,9 +70,9 @@ def _inherit(partial: Path, lineage: str, steps: int) -> None:
         saved_steps(state): state for state in partial.parent.glob(f"*-{lineage}-*.partial/{loop.STATE}")
     }
     reached = max((step for step in states if step <= steps), default=0)
-    if reached and not (partial / loop.STATE).exists():
+    if reached > saved_steps(partial / loop.STATE):
         # The state comes last, as it vouches for the checkpoints before it.
-        for file in [*states[reached].parent.glob("[0-9]*.safetensors"), states[reached]]:
+        for file in [*states[reached].parent.glob(CHECKPOINTS), states[reached]]:
             shutil.copyfile(file, partial / "inherited.draft").replace(partial / file.name)
 
 

@@ -9,7 +9,7 @@ from shiftlab.pipeline.formats import load_arrays, save_arrays
 from shiftlab.pipeline.simulators.values import Rollouts
 from shiftlab.pipeline.stages.job import Job
 
-STATES, VALUES = "states.safetensors", "values.safetensors"
+STATES, VALUES, RETURNS = "states.safetensors", "values.safetensors", "returns.safetensors"
 
 
 def true_values(job: Job, name: str, policy: Content) -> Artifact:
@@ -21,13 +21,17 @@ def true_values(job: Job, name: str, policy: Content) -> Artifact:
         rollouts = Rollouts(
             job.task, truth.episodes, job.stream("truth"), gamma, truth.tolerance, truth.repeats
         )
-        both = rollouts.states(job.actor(policy), window)
+        starts, later, visited = rollouts.states(job.actor(policy), window)
+        both = starts, later
+        save_arrays(folder / RETURNS, vars(visited))
         save_arrays(folder / STATES, {"observations": [each.observations for each in both]})
         values = {"values": [each.values for each in both], "errors": [each.errors for each in both]}
         save_arrays(folder / VALUES, values)
 
     settings = {**job.simulation, **vars(truth), "window": window, "gamma": gamma}
-    return job.get(job.recipe("truth", 1, name, settings, {"policy": policy}), build)
+    return job.get(
+        job.recipe("truth", 2 if name == "target" else 1, name, settings, {"policy": policy}), build
+    )
 
 
 def gap(target: Artifact, weaker: Artifact) -> dict[str, float]:

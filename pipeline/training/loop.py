@@ -17,7 +17,7 @@ from shiftlab.pipeline.formats import save_agent
 from shiftlab.pipeline.settings import Algorithm, Td3
 from shiftlab.pipeline.simulators.task import Task, action_space
 from shiftlab.pipeline.training.dqn import FastDQN
-from shiftlab.pipeline.training.resume import Replayable, load_state, save_state
+from shiftlab.pipeline.training.resume import Replayable, load_state, save_state, saved_steps
 from shiftlab.pipeline.training.td3 import FastTD3
 from shiftlab.pipeline.training.trainer import Trainer
 
@@ -79,9 +79,11 @@ def train(task: Task, plan: Plan, folder: Path, save_minutes: float, keep_state:
     """Write the checkpoints into `folder`, carrying on from the state there if it has one."""
     env = Replayable(task.make(), plan.seed)
     model = plan.trainer(env)
-    if (folder / STATE).exists():
+    if saved_steps(folder / STATE):
         load_state(folder / STATE, model, env)
         log.info("train: carrying on from step %s", f"{model.num_timesteps:,}")
+    elif (folder / STATE).exists():
+        log.warning("%s is damaged; training from the start", folder)
     keeper = _Keeper(model, env, plan.algorithm, folder, 60 * save_minutes)
     model.learn(plan.algorithm.steps - model.num_timesteps, keeper, reset_num_timesteps=False)
     keeper.checkpoint()

@@ -1,20 +1,24 @@
 """A trainer's whole state in one file, from which it carries on as if never stopped."""
 
-import uuid
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 import torch
+from safetensors import SafetensorError
 
 from shiftlab.offline.transitions import Array, share_states
+from shiftlab.pipeline.artifacts import Content, digest
 from shiftlab.pipeline.formats import load_arrays, load_notes, save_arrays
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.locomotion import BLOW_UPS
 from shiftlab.pipeline.simulators.task import UnstableSimulationError
 from shiftlab.pipeline.training.trainer import Trainer
 
+CHECKPOINTS = "[0-9]*.safetensors"
 COUNTERS = ("num_timesteps", "_n_updates", "_n_calls", "_episode_num", "exploration_rate")
 COLUMNS = ("actions", "rewards", "dones", "timeouts")
 
@@ -64,16 +68,32 @@ def save_state(path: Path, model: Trainer, env: Replayable) -> None:
         "counters": {name: getattr(model, name) for name in COUNTERS if hasattr(model, name)},
         "buffer": [buffer.pos, buffer.full],
         "episode": env.episode,
+        "checkpoints": {file.name: Content.of_file(file).digest for file in path.parent.glob(CHECKPOINTS)},
         "numpy_generator": [kind, *position],
         "action_generator": model.action_space.np_random.bit_generator.state,
     }
-    draft = path.with_suffix(f".draft-{uuid.uuid4().hex[:8]}")
-    save_arrays(draft, arrays, notes)
+    draft = path.with_suffix(".draft")
+    save_arrays(draft, arrays, notes | {"digest": _digest(arrays, notes)})
     draft.replace(path)
 
 
 def saved_steps(path: Path) -> int:
-    return int(load_notes(path)["counters"]["num_timesteps"])
+    """0 unless the state and the checkpoints that it vouches for are whole."""
+    try:
+        notes = load_notes(path)
+        whole = notes.pop("digest") == _digest(load_arrays(path), notes) and all(
+            Content.of_file(path.with_name(name)).digest == each
+            for name, each in notes["checkpoints"].items()
+        )
+    except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError):
+        return 0
+    return int(notes["counters"]["num_timesteps"]) if whole else 0
+
+
+def _digest(arrays: Mapping[str, Array], notes: Mapping[str, Any]) -> str:
+    return digest(
+        [notes, {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in arrays.items()}]
+    )
 
 
 def load_state(path: Path, model: Trainer, env: Replayable) -> None:
