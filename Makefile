@@ -29,7 +29,7 @@ types: .venv/installed
 	MYPYPATH=build/types $(BIN)/mypy --strict -p shiftlab
 	PYTHONPATH=build/types $(BIN)/lint-imports
 
-bench: .venv/installed .bench/peers/installed ## Time shiftlab beside its baselines on one core [ARGS=...]
+bench: .venv/installed .bench/sbx/installed .bench/d3rlpy/installed ## Time shiftlab beside its baselines on one core [ARGS=...]
 	$(BIN)/python -m benchmarks $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
@@ -37,7 +37,8 @@ bench: .venv/installed .bench/peers/installed ## Time shiftlab beside its baseli
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
-.bench/peers/installed: benchmarks/peers.txt
-	$(PYTHON) -m venv .bench/peers
-	.bench/peers/bin/pip install --quiet --constraint constraints.txt --requirement $<
+# Each peer has its own environment, as their pins disagree.
+.bench/%/installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@

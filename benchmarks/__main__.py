@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import collection, commands, estimation, learning, training
+from benchmarks import collection, commands, estimation, evaluation, fqe, learning, survival, training
 from benchmarks.timing import Bench, row
 from shiftlab.pipeline.threads import use_one_thread
 
@@ -16,8 +16,19 @@ BENCHMARKS = {
     "moments": estimation.moments,
     "curves": estimation.curves,
     "commands": commands.commands,
+    "theory": commands.theory,
+    "evaluate": evaluation.sizes,
+    "learned": evaluation.learned_maps,
 }
-SLOW = {"equivalence": learning.equivalence, "time-to-return": learning.time_to_return}
+SLOW = {
+    "equivalence": learning.equivalence,
+    "time-to-return": learning.time_to_return,
+    "fqe": fqe.fqe,
+    "intervals": evaluation.intervals,
+    "kills": survival.kills,
+    "cores": survival.cores,
+    "scale": survival.scale,
+}
 EVERY = BENCHMARKS | SLOW
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -33,9 +44,10 @@ options = parser.parse_args()
 if unknown := set(options.names) - set(EVERY):
     parser.error(f"no benchmark {min(unknown)}; allowed: {', '.join(EVERY)}")
 
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+cores = sorted(os.sched_getaffinity(0))
+os.sched_setaffinity(0, cores[-1:])
 use_one_thread()
 row("Work", "shiftlab", "Baseline", "Ratio: median (range)")
 row(*["---"] * 4)
 for name in options.names or BENCHMARKS:
-    EVERY[name](Bench(options.store.absolute(), options.repeats))
+    EVERY[name](Bench(options.store.absolute(), options.repeats, cores))

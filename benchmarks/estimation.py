@@ -16,6 +16,8 @@ from shiftlab.pipeline.mixtures import plan
 
 SAMPLES = 1_000_000
 TIMED_ROUNDS = 3
+OTHERS = ["random:0.5", "random:1", "random:2", *(f"weaker_{rank}:1" for rank in range(1, 5))]
+CHAPTER_MIXTURES = "mixtures=[{target:1}," + ",".join(f"{{target:1,{other}}}" for other in OTHERS) + "]"
 
 
 def _hidden(network: Network, values: np.ndarray) -> np.ndarray:
@@ -47,10 +49,11 @@ def plain_features(agent: Agent, data: Transitions) -> tuple[np.ndarray, np.ndar
 
 
 def plain_moments(agent: Agent, data: Transitions) -> list[np.ndarray]:
-    totals = [0, 0, 0]
+    totals = [0] * 6
     for chunk in data.chunks(4096):
         phi, phi_next = plain_features(agent, chunk)
-        sums = phi.T @ phi, phi.T @ phi_next, phi.T @ chunk.rewards
+        squares = phi.T @ phi, phi.T @ phi_next, phi_next.T @ phi_next
+        sums = *squares, phi.T @ chunk.rewards, phi_next.T @ chunk.rewards, phi.sum(axis=0)
         totals = [total + part for total, part in zip(totals, sums, strict=True)]
     return totals
 
@@ -78,7 +81,7 @@ def _compare_moments(bench: Bench, env: str) -> None:
 
 def curves(bench: Bench) -> None:
     """The quick profile's rows are repeated up to N, as the time does not depend on their values."""
-    experiment = bench.experiment("env=hopper")
+    experiment = bench.experiment("env=hopper", CHAPTER_MIXTURES)
     config, agent = experiment.job.config, load_agent(experiment.policy("target").path)
     copies, features = SAMPLES // config.samples, last_layer(agent)
     sources = {segment: list(Shards([rows.path])) * copies for segment, rows in experiment.data.items()}

@@ -12,7 +12,7 @@ from benchmarks.training import ZOO, own_settings, stock
 from shiftlab.offline import Policy
 from shiftlab.pipeline.artifacts import Content, write_json
 from shiftlab.pipeline.experiment import Experiment
-from shiftlab.pipeline.simulators.rollouts import play, simulate
+from shiftlab.pipeline.simulators import rollouts
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.pipeline.stages.train import training_plan
 
@@ -25,9 +25,7 @@ POINTS = 4
 
 
 def mean_return(job: Job, policy: Policy) -> float:
-    simulator = simulate(job.task, EPISODES, job.stream("bench returns"))
-    steps = play(simulator, EPISODES, policy, job.task.facts.time_limit)
-    return sum(rewards.sum() for _, _, rewards in steps) / EPISODES
+    return rollouts.mean_return(job.task, policy, EPISODES, job.stream("bench returns"))
 
 
 def _kept(job: Job, settings: dict, inputs: dict[str, Content], compute: Callable[[], object]):

@@ -15,6 +15,7 @@ from shiftlab.pipeline.stages.job import Job
 class Bench:
     store: Path
     repeats: int
+    cores: list[int]
 
     def experiment(self, *overrides: str) -> Experiment:
         """A job of the quick profile, so that networks are trained ones."""
@@ -36,6 +37,11 @@ class Bench:
 
     def time(self, work: str, run: Callable[[], object]) -> None:
         row(work, spread([seconds(run) for _ in range(self.repeats)], " s"), "", "")
+
+
+def peer(name: str) -> list[str]:
+    """The command that runs a peer's worker in its own environment."""
+    return [f".bench/{name}/bin/python", f"benchmarks/peers/{name}_worker.py"]
 
 
 def seconds(run: Callable[[], object]) -> float:

@@ -8,14 +8,13 @@ from typing import Any
 import torch
 from stable_baselines3 import DQN, TD3
 
-from benchmarks.timing import Bench, figure, row, seconds
+from benchmarks.timing import Bench, figure, peer, row, seconds
 from shiftlab.pipeline.settings import Td3
 from shiftlab.pipeline.simulators.task import Task
 from shiftlab.pipeline.stages.train import training_plan
 from shiftlab.pipeline.training.loop import Plan
 from shiftlab.pipeline.training.resume import Replayable
 
-PEERS_PYTHON = ".bench/peers/bin/python"
 STEPS = 400
 WARM_UPDATES = 3000
 """Ours skips silent units, and an untrained network has almost none."""
@@ -54,7 +53,7 @@ def rate(
 def td3(bench: Bench) -> None:
     job = bench.experiment("env=hopper").job
     plan = changed(training_plan(job), batch_size=256)
-    command = [PEERS_PYTHON, "benchmarks/sbx_worker.py"]
+    command = peer("sbx")
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
 
         def sbx() -> float:

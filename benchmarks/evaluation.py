@@ -1,0 +1,101 @@
+"""`evaluate`, as a command and as a call."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.commands import shiftlab
+from benchmarks.timing import Bench, figure, row
+from shiftlab.features.last_layer import last_layer
+from shiftlab.features.learned import OBJECTIVES
+from shiftlab.features.networks import Agent
+from shiftlab.offline import Transitions
+from shiftlab.offline.evaluation import estimate
+from shiftlab.pipeline.evaluate import evaluate
+from shiftlab.pipeline.experiment import Experiment
+from shiftlab.pipeline.export import sb3_model
+from shiftlab.pipeline.formats import Shards, load_agent, load_arrays
+from shiftlab.pipeline.simulators.rollouts import collect, noisy_policy
+from shiftlab.pipeline.stages.truth import STATES, VALUES
+
+SIZES = (10_000, 1_000_000, 10_000_000)
+LOGS, LOG_ROWS = 40, 10_000
+
+
+def problem(experiment: Experiment, dataset: str) -> tuple[Agent, Transitions]:
+    shards = Shards([experiment.rows(segment).path for segment in experiment.segments[dataset]])
+    return load_agent(experiment.policy("target").path), Transitions.concatenate(shards)
+
+
+def _files(experiment: Experiment, rows: int, folder: str) -> tuple[Path, Path]:
+    """The target, and `target+1x_random` cut or repeated to `rows`."""
+    policy, logs, data = (
+        Path(folder, "model.zip"),
+        Path(folder, "logs.npz"),
+        problem(experiment, "target+1x_random")[1],
+    )
+    sb3_model(experiment).save(policy)
+    data = data[np.argsort(data.episodes % 50, kind="stable")[np.arange(rows) % len(data)]]
+    np.savez(
+        logs,
+        **{name: column for name, column in vars(data).items() if name != "episodes"},
+        episode=np.cumsum(data.starts),
+    )
+    return policy, logs
+
+
+def sizes(bench: Bench) -> None:
+    for env in ("cartpole", "hopper"):
+        for rows in SIZES:
+            timed = replace(bench, repeats=bench.repeats if rows == SIZES[0] else 1)
+            with TemporaryDirectory() as folder:
+                policy, logs = _files(bench.experiment(f"env={env}"), rows, folder)
+                work = f"{env}, {rows:,} rows"
+                timed.time(f"`evaluate()`, {work}", partial(evaluate, policy, logs))
+                timed.time(
+                    f"`shiftlab evaluate`, {work}",
+                    partial(shiftlab, "evaluate", "--policy", policy, "--data", logs),
+                )
+
+
+def learned_maps(bench: Bench) -> None:
+    with TemporaryDirectory() as folder:
+        policy, logs = _files(bench.experiment("env=hopper"), 100_000, folder)
+        for name in ("fourier", *OBJECTIVES):
+            run = partial(evaluate, policy, logs, features=name)
+            replace(bench, repeats=1).time(f"`evaluate()` with `{name}`, hopper, 100,000 rows", run)
+
+
+def intervals(bench: Bench) -> None:
+    """Over fresh logs, how often the interval holds the estimator's own mean, and how often the truth."""
+    for env in ("cartpole", "mountaincar", "hopper"):
+        for source in ("target", "noisy"):
+            _coverage(bench.experiment(f"env={env}"), source)
+
+
+def _coverage(experiment: Experiment, source: str) -> None:
+    job, agent = experiment.job, load_agent(experiment.policy("target").path)
+    truth = experiment.truths["target"].path
+    starts, value = (
+        load_arrays(truth / STATES)["observations"][0],
+        load_arrays(truth / VALUES)["values"][0].mean(),
+    )
+    found = []
+    for index in range(LOGS):
+        noise = {"seed": job.stream("bench noise", index), **vars(job.config.noisy)}
+        player = noisy_policy(job.task, agent, **noise) if source == "noisy" else agent
+        data = Transitions.concatenate(collect(job.task, player, LOG_ROWS, job.stream("bench log", index)))
+        each = estimate(data, starts, agent, agent.actions, last_layer(agent), job.config.gamma)
+        found += [(each.value, each.noise, each.bias)] * (each.value is not None)
+    values, noise, bias = np.reshape(found, (-1, 3)).T
+    errors = np.abs(values - value)
+    row(
+        f"{job.task.id}, `{source}`: {len(values)} of {LOGS} logs gave a value, "
+        f"median error {figure(np.median(errors))}",
+        f"noise holds their mean in {np.mean(np.abs(values - values.mean()) <= noise):.0%}",
+        f"the truth in {np.mean(errors <= noise):.0%}",
+        f"with bias, in {np.mean(errors <= noise + bias):.0%}",
+    )
