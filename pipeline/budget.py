@@ -72,7 +72,7 @@ def _missing(config: Config) -> Iterator[tuple[Hashable, Cost]]:
         if is_locomotion(job.task)
         else OTHER_STEPS_A_SECOND
     )
-    if not config.env.checkpoint and _lacks(lambda: experiment.checkpoints):
+    if not (config.env.checkpoint or experiment.ready_made) and _lacks(lambda: experiment.checkpoints):
         yield repr(training_plan(job)), _training(job, row, rate)
     if "truth" in stages and _lacks(lambda: experiment.truths):
         steps = (

@@ -66,8 +66,10 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_evaluate(command("evaluate", "estimate your own policies' values from your own logs"))
 
-    export = command("export", "write one job's target as an SB3 zip, or its data as a Minari dataset")
-    export.add_argument("what", choices=["policy", "data"])
+    export = command(
+        "export", "write one job's policy (an SB3 zip), data (Minari) or targets (for targets=DIR)"
+    )
+    export.add_argument("what", choices=["policy", "data", "targets"])
     export.add_argument("--dataset", default="target", metavar="MIXTURE", help="which data (default: target)")
     export.add_argument("--to", type=Path, required=True, metavar="PATH")
     _add_overrides(export)
@@ -186,7 +188,7 @@ def _export(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.export import export
 
     (config,) = Sweep.compose(options.overrides, options.config_dir, multirun=False).jobs
-    export(config, options.to, options.dataset if options.what == "data" else None)
+    export(config, options.what, options.to, options.dataset, options.overrides)
 
 
 def _evaluate(options: argparse.Namespace) -> None:

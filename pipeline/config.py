@@ -26,12 +26,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.settings import PARAMETERS, Config, parse
+from shiftlab.pipeline.settings import PARAMETERS, PATH_KEYS, Config, parse
 from shiftlab.pipeline.workers import follow
 
 T = TypeVar("T")
 
-PATH_KEYS = ("out", "store", "env.checkpoint", "env.normalization")
 GROUPS = ("env", "profile", "features", "estimators")
 
 
@@ -48,6 +47,10 @@ class Sweep:
         cls, arguments: Sequence[str], config_dir: Path | None, multirun: bool, reproduce: bool = False
     ) -> "Sweep":
         hydra = _start(config_dir)
+        keys = {re.split(r"[.=]", argument.lstrip("+"))[0] for argument in arguments}
+        # Whoever says how to train or pick wants that done.
+        if keys & {"train", "pick"} and "targets" not in keys:
+            arguments = [*arguments, "targets=train"]
         parsed = [_parse(hydra, argument) for argument in arguments]
         for override in parsed:
             if override.is_sweep_override() and (override.is_hydra_override() or not multirun):
@@ -107,7 +110,8 @@ def _quoted(text: str) -> str:
 def _parse(hydra: Hydra, argument: str) -> Override:
     key, _, value = argument.partition("=")
     # Real paths hold commas, brackets and accents, which Hydra's grammar reads otherwise.
-    if key.lstrip("+") in PATH_KEYS and value != "null" and not value.startswith(("'", '"')):
+    plain = set(value.split(",")) <= {"null", "train", "shipped"} or value.startswith(("'", '"'))
+    if key.lstrip("+") in PATH_KEYS and not plain:
         argument = f"{key}={_quoted(value)}"
     # Forcing each key in leaves unknown ones to our own check, which says what is allowed.
     key = key.lstrip("+")

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from shiftlab.offline import Discrete, reweighted
-from shiftlab.pipeline import plugins
+from shiftlab.pipeline import plugins, targets
 from shiftlab.pipeline.artifacts import Artifact, Content
 from shiftlab.pipeline.formats import load_arrays, load_notes
 from shiftlab.pipeline.mixtures import Segment, mixture_name, plan
@@ -39,12 +40,16 @@ class Experiment:
         return self._outcome()
 
     @cached_property
+    def ready_made(self) -> Path | None:
+        return targets.chosen(self.job.config)
+
+    @cached_property
     def checkpoints(self) -> Artifact:
-        return train.checkpoints(self.job)
+        return pick.adopted(self.job, self.ready_made) if self.ready_made else train.checkpoints(self.job)
 
     @cached_property
     def policies(self) -> Artifact:
-        return pick.policies(self.job, self.checkpoints)
+        return self.checkpoints if self.ready_made else pick.policies(self.job, self.checkpoints)
 
     def policy(self, name: str) -> Content:
         return self.policies.file(f"{name}.safetensors")
@@ -139,12 +144,15 @@ class Experiment:
 
     def _outcome(self) -> Outcome:
         job, target = self.job, self.truths["target"]
-        picked = self.policies.read_json("picked.json")
+        picked = self.policies.read_json(pick.PICKED)
         algorithm = "DQN" if isinstance(job.task.facts.actions, Discrete) else "TD3"
         imported = job.config.env.checkpoint is not None
+        steps = None if imported else train.training_plan(job).algorithm.steps
         about: dict[str, Any] = {
             "algorithm": "imported" if imported else algorithm,
-            "train_steps": None if imported else train.training_plan(job).algorithm.steps,
+            "train_steps": self.policies.read_json(targets.ABOUT)["steps"] if self.ready_made else steps,
+            "target": self.policy("target").digest,
+            "shipped": bool(self.ready_made) and job.config.targets == "shipped",
             "mean_return": self.data[self.segments["target"][0]].read_json("episodes.json")["mean_return"],
             "picked": picked,
             "bandwidths": {

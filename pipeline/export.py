@@ -1,6 +1,9 @@
 """A job's target or data in the form that other tools read."""
 
 import re
+import shlex
+import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -10,42 +13,87 @@ from typing import Any
 import gymnasium as gym
 import minari
 import numpy as np
+import torch
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from stable_baselines3 import DQN, TD3
 from torch import Tensor
 
 from shiftlab.offline import Transitions
+from shiftlab.pipeline import targets
+from shiftlab.pipeline.artifacts import write_json
 from shiftlab.pipeline.checks import check
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.experiment import Experiment
-from shiftlab.pipeline.formats import Shards, load_agent
+from shiftlab.pipeline.formats import Shards, load_agent, save_agent
 from shiftlab.pipeline.progress import logging_to
-from shiftlab.pipeline.settings import Config
+from shiftlab.pipeline.runs import installed_versions
+from shiftlab.pipeline.settings import PATH_KEYS, Config
+from shiftlab.pipeline.simulators.rollouts import mean_return
 from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.stages.pick import PICKED, policy_files
 from shiftlab.pipeline.stages.train import training_plan
 from shiftlab.pipeline.threads import use_one_thread
 
+FRESH_EPISODES = 20
 
-def export(config: Config, destination: Path, dataset: str | None) -> None:
-    """Write a mixture's rows, or else the target, building whatever the store lacks."""
+
+def export(config: Config, what: str, destination: Path, dataset: str, overrides: Sequence[str]) -> None:
+    """Write the job's `policy`, `data` or `targets`, building whatever the store lacks."""
+    if what == "targets":
+        if config.env.checkpoint:
+            raise InputError("env.checkpoint: only trained targets are exported")
+        config, destination = (
+            replace(config, targets="train"),
+            destination / config.env.name / str(config.seed),
+        )
     if destination.exists():
         raise InputError(f"--to: {destination} exists already")
     check(config)
     use_one_thread()
     experiment = Experiment(Job(config))
-    if dataset is not None and dataset not in experiment.segments:
+    if what == "data" and dataset not in experiment.segments:
         raise InputError(f"--dataset: no mixture {dataset!r}; allowed: {', '.join(experiment.segments)}")
     destination.parent.mkdir(parents=True, exist_ok=True)
     with logging_to(f"{config.env.name}/{config.seed}"), TemporaryDirectory(dir=destination.parent) as folder:
         draft = Path(folder, destination.name)
-        if dataset is None:
+        if what == "policy":
             with draft.open("wb") as file:
                 sb3_model(experiment).save(file)
+        elif what == "targets":
+            _write_targets(experiment, overrides, draft)
         else:
             _write_minari(experiment, dataset, draft)
         draft.rename(destination)
     print(f"Wrote {destination}")
+
+
+def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Path) -> None:
+    """In float16. The rounded weights are the policies, so it is they that are measured."""
+    job, returns = experiment.job, {}
+    folder.mkdir()
+    for name in policy_files(job.config):
+        agent = load_agent(experiment.policies.path / name)
+        kept = agent.critics[:1] if name == "target.safetensors" else ()
+        save_agent(folder / name, replace(agent, critics=kept), torch.float16)
+        returns[Path(name).stem] = mean_return(
+            job.task, load_agent(folder / name), FRESH_EPISODES, job.stream("export")
+        )
+    shutil.copyfile(experiment.policies.path / PICKED, folder / PICKED)
+    settings = [each for each in overrides if each.lstrip("+").partition("=")[0] not in PATH_KEYS]
+    plan = training_plan(job)
+    about = {
+        "format": targets.FORMAT,
+        "made_for": targets.made_for(job.config),
+        "command": shlex.join(["shiftlab", "export", "targets", "--to", "DIR", *settings]),
+        "seed": job.config.seed,
+        "steps": plan.algorithm.steps,
+        "precision": plan.precision,
+        "versions": installed_versions(),
+        "episodes": FRESH_EPISODES,
+        "returns": returns,
+    }
+    write_json(folder / targets.ABOUT, about)
 
 
 def _write_minari(experiment: Experiment, dataset: str, folder: Path) -> None:
@@ -86,12 +134,14 @@ def sb3_model(experiment: Experiment) -> DQN | TD3:
     if job.config.env.checkpoint:
         raise InputError(f"env.checkpoint: the target is already a zip, {job.config.env.checkpoint}")
     agent, env = load_agent(experiment.policy("target").path), job.task.make()
-    arguments = replace(training_plan(job), device="cpu").sb3_arguments(env)
+    hidden = tuple(len(bias) for _, bias in agent.actor.layers[:-1])
+    arguments = replace(training_plan(job), device="cpu", hidden=hidden).sb3_arguments(env)
     model = (DQN if agent.values_actions else TD3)("MlpPolicy", env, **arguments)
     weights: dict[str, Tensor] = {}
     for lag in ("", "_target"):
         weights |= agent.actor.weights(f"q_net{lag}.q_net" if agent.values_actions else f"actor{lag}.mu")
-        for index, critic in enumerate(agent.critics):
+        # A ready-made target keeps only its first critic, which then stands for both.
+        for index, critic in enumerate((agent.critics * 2)[:2]):
             weights |= critic.weights(f"critic{lag}.qf{index}")
     model.policy.load_state_dict(weights)
     return model

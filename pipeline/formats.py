@@ -70,7 +70,7 @@ def load_folds(path: Path) -> list[Moments]:
     ]
 
 
-def save_agent(path: Path, agent: Agent) -> None:
+def save_agent(path: Path, agent: Agent, dtype: torch.dtype = torch.float32) -> None:
     weights = agent.actor.weights("actor")
     for index, critic in enumerate(agent.critics):
         weights |= critic.weights(f"critic_{index}")
@@ -81,7 +81,7 @@ def save_agent(path: Path, agent: Agent) -> None:
         "options": {name: getattr(agent, name) for name in ("values_actions", "squashed", "output_limit")},
         "normalizer": agent.normalizer and asdict(agent.normalizer),
     }
-    save_arrays(path, {name: tensor.numpy() for name, tensor in weights.items()}, notes)
+    save_arrays(path, {name: tensor.to(dtype).numpy() for name, tensor in weights.items()}, notes)
 
 
 def load_agent(path: Path) -> Agent:

@@ -84,9 +84,13 @@ def _one_line(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
+def installed_versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES} | {"python": sys.version.split()[0]}
+
+
 def _prepare(out: Path, jobs: Sequence[Config]) -> list[Path]:
     """Record every job as pending, after moving aside what another run left."""
-    versions = {name: version(name) for name in PACKAGES} | {"python": sys.version.split()[0]}
+    versions = installed_versions()
     described = json.dumps({"versions": versions, "jobs": [job.resolved() for job in jobs]}, indent=1)
     present = [
         out / name for name in ("jobs", "run.log", records.THEORY, *OUTPUTS, MARKER) if (out / name).exists()

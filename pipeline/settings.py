@@ -21,6 +21,8 @@ from shiftlab.pipeline.errors import InputError
 
 T = TypeVar("T")
 
+PATH_KEYS = ("out", "store", "targets", "env.checkpoint", "env.normalization")
+
 
 def allowed(description: str) -> WrapValidator:
     """Word every refusal of a value as what is allowed."""
@@ -216,7 +218,7 @@ class Config(Section):
     truth: Truth
     theory: Theory
     reproduce: Reproduce
-    targets: Annotated[Literal["train"], allowed("train (this version ships no trained targets)")]
+    targets: Annotated[Literal["train", "shipped"] | Place, Field(union_mode="left_to_right")]
     until: Annotated[Stage, allowed("one of " + ", ".join(STAGES))]
     device: Annotated[Literal["auto", "cpu", "cuda"], allowed("auto, cpu or cuda")]
     store: Place

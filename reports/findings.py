@@ -104,6 +104,10 @@ def _values(values: Iterable[float]) -> str:
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
+def _distinct_targets(study: Study, env: str) -> int:
+    return len({outcome.about.get("target", record.label) for record, outcome in study.finished(env)})
+
+
 def scale(study: Study) -> list[Sequence[str]]:
     """(what, this run, the chapter)."""
     done = [pair for env in study.envs for pair in study.finished(env)]
@@ -111,6 +115,11 @@ def scale(study: Study) -> list[Sequence[str]]:
     rows: list[Sequence[str]] = [
         ("Tasks", str(sum(bool(study.finished(env)) for env in study.envs)), str(len(chapter.TITLES))),
         ("Repetitions", _values(len(study.finished(env)) for env in study.envs), str(chapter.REPETITIONS)),
+        (
+            "Distinct targets a task",
+            _values(_distinct_targets(study, env) for env in study.envs),
+            "not stated",
+        ),
         ("Transitions in D*", _values(config["samples"] for config in configs), f"{chapter.SAMPLES:,}"),
         (
             "Evaluation states",
@@ -138,10 +147,16 @@ def caveats(study: Study) -> Iterator[str]:
             f"This run has {counted(seeds, 'seed')} and {samples:,} transitions in D*, where the chapter has "
             f"{chapter.REPETITIONS} and {chapter.SAMPLES:,}."
         )
+    distinct = {env: _distinct_targets(study, env) for env in study.envs}
+    if shared := [env for env in study.envs if distinct[env] < len(study.finished(env))]:
+        each = ", ".join(f"{task_title(env)} {distinct[env]}" for env in shared)
+        yield f"Some seeds share a target, so the spread across seeds is understated. Distinct ones: {each}."
     short = [
         outcome.about["train_steps"]
         for _, outcome in done
-        if outcome.about["algorithm"] == "TD3" and outcome.about["train_steps"] < FULL_TD3_STEPS
+        if outcome.about["algorithm"] == "TD3"
+        and outcome.about["train_steps"] < FULL_TD3_STEPS
+        and not outcome.about.get("shipped")
     ]
     if short:
         yield (

@@ -80,7 +80,7 @@ def test_values_mean_what_they_say():
         ("samples=true", ["samples", "whole"]),
         ("seed=-1", ["seed", "0 or more"]),
         ("until=end", ["until", "collect"]),
-        ("targets=shipped", ["targets", "train"]),
+        ("targets=shiped", ["targets", "train, shipped"]),
         ("train.steps=100", ["train.steps", "or more"]),
         ("mixtures=[{target:1,expert:1}]", ["mixtures", "expert", "random"]),
         ("env.id=Nope-v0", ["env", "Nope"]),

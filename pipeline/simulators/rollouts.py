@@ -66,6 +66,13 @@ def play(
             return
 
 
+def mean_return(task: Task, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> float:
+    """Undiscounted, up to the time limit."""
+    assert task.facts.time_limit is not None
+    steps = play(simulate(task, episodes, seed), episodes, policy, task.facts.time_limit)
+    return float(sum(rewards.sum() for _, _, rewards in steps) / episodes)
+
+
 def collect(task: Task, policy: Policy, rows: int, seed: np.random.SeedSequence) -> Iterator[Transitions]:
     """`rows` transitions, in shards of whole episodes. Only a shard's last episode is cut."""
     limit = task.facts.time_limit

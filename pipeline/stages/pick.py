@@ -11,10 +11,14 @@ from scipy.optimize import linear_sum_assignment
 
 from shiftlab.offline import Discrete
 from shiftlab.offline.transitions import Array
-from shiftlab.pipeline.artifacts import Artifact, write_json
+from shiftlab.pipeline.artifacts import Artifact, Content, write_json
+from shiftlab.pipeline.settings import Config
 from shiftlab.pipeline.simulators.rollouts import random_policy
 from shiftlab.pipeline.simulators.values import Rollouts
 from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.targets import ABOUT
+
+PICKED = "picked.json"
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +42,26 @@ def policies(job: Job, checkpoints: Artifact) -> Artifact:
         for role, index in zip(["target", *job.config.weaker_names], chosen, strict=True):
             shutil.copyfile(checkpoints.path / names[index], folder / f"{role}.safetensors")
             picked[role] = {"step": int(Path(names[index]).stem), "value": values[index]}
-        write_json(folder / "picked.json", picked)
+        write_json(folder / PICKED, picked)
 
     settings = {**job.simulation, **asdict(pick), "take_best": take_best}
     return job.get(job.recipe("pick", 1, "", settings, {"checkpoints": checkpoints}), build)
+
+
+def adopted(job: Job, source: Path) -> Artifact:
+    """The same from a ready-made target, with its `about.json`."""
+    names = [*policy_files(job.config), PICKED, ABOUT]
+
+    def build(folder: Path) -> None:
+        for name in names:
+            shutil.copyfile(source / name, folder / name)
+
+    inputs = {name: Content.of_file(source / name) for name in names}
+    return job.get(job.recipe("pick", 1, "adopted", {}, inputs), build)
+
+
+def policy_files(config: Config) -> list[str]:
+    return [f"{role}.safetensors" for role in ("target", *config.weaker_names)]
 
 
 def choose(values: Array, floor: float, fractions: Sequence[float], take_best: bool) -> list[int]:

@@ -1,0 +1,53 @@
+"""Ready-made targets: exported, used, and shipped."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from stable_baselines3 import TD3
+from support import TINY, error_line, run_tiny, shiftlab
+
+from shiftlab.pipeline import targets
+from shiftlab.pipeline.config import Sweep
+from shiftlab.pipeline.formats import load_agent
+
+FEW = ["features=last_layer", "estimators=lstd", "mixtures=[{target:1,weaker_4:1}]"]
+
+
+def config(*overrides):
+    return Sweep.compose(overrides, None, multirun=False).jobs[0]
+
+
+def export(*overrides):
+    assert shiftlab("export", "targets", "--to", "mine", *TINY, *overrides) == 0
+
+
+def test_exported_targets_are_used_in_turn_without_training():
+    for seed in (0, 1):
+        export("env=hopper", f"seed={seed}")
+    run_tiny("env=hopper", "seed=3", "targets=mine", "store=fresh", *FEW)
+    assert not Path("fresh/train").exists()
+    used = next(Path("fresh").glob("pick/*/target.safetensors"))
+    assert used.read_bytes() == Path("mine/hopper/1/target.safetensors").read_bytes()
+    trained = load_agent(next(Path("store").glob("pick/hopper-1-*/target.safetensors")))
+    states = np.random.default_rng(0).normal(size=(9, 11)).astype(np.float32)
+    np.testing.assert_allclose(load_agent(used)(states), trained(states), atol=5e-3)
+
+    assert shiftlab("export", "policy", "--to", "a.zip", "env=hopper", "seed=1", "targets=mine") == 0
+    actions = TD3.load("a.zip").predict(states, deterministic=True)[0]
+    np.testing.assert_allclose(actions, load_agent(used)(states), atol=1e-5)
+
+
+def test_targets_that_do_not_fit_are_refused(capsys):
+    export()
+    command = ["run", *TINY, "targets=mine"]
+    assert "holds no target" in error_line(capsys, *command, "env.max_steps=50")
+    assert "exists already" in error_line(capsys, "export", "targets", "--to", "mine", *TINY)
+    Path("mine/cartpole/0/weaker_2.safetensors").write_bytes(b"cut")
+    assert "weaker_2" in error_line(capsys, *command)
+    Path("mine/cartpole/0/about.json").write_text(json.dumps({"format": 2, "made_for": {}}))
+    assert "format 2" in error_line(capsys, *command)
+
+
+def test_a_changed_task_trains_its_own_target():
+    assert targets.chosen(config("targets=shipped", "env.max_steps=50")) is None
