@@ -11,6 +11,7 @@ from shiftlab.offline.moments import CHUNK_ROWS, Moments, union
 from shiftlab.offline.transitions import Array, FeatureMap, Policy, Transitions
 
 HELD_OUT_SHARE = 0.2
+MAX_UNEXPLAINED = 0.1
 
 
 class Validation:
@@ -59,10 +60,14 @@ class Validation:
 
 def held_out_td_error(
     data: Transitions, policy: Policy, features: FeatureMap, gamma: float, ridge: float
-) -> float:
-    """LSTD's root mean square TD error on the last fifth of the episodes, fitted on the rest."""
+) -> tuple[float, float]:
+    """A key to rank maps by: LSTD's TD errors on the last fifth of the episodes, fitted on the rest.
+
+    Q = 0 often has the least root mean square, which is why that comes second. First comes the errors'
+    mean, less two standard errors, in so far as it exceeds a tenth of the rewards' size.
+    """
     if len(data) < 2:
-        return 0.0
+        return 0.0, 0.0
     boundaries = np.flatnonzero(data.starts)[1:]
     cut = int((1 - HELD_OUT_SHARE) * len(data))
     if len(boundaries):
@@ -73,4 +78,8 @@ def held_out_td_error(
         current.append(predict(theta, features(chunk.observations, chunk.actions))[0])
         phi_next = features(chunk.next_observations, policy(chunk.next_observations))
         following.append(np.where(chunk.terminated, 0, predict(theta, phi_next)[0]))
-    return float(rmse(np.concatenate(current), data.rewards[cut:] + gamma * np.concatenate(following)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = data.rewards[cut:] + gamma * np.concatenate(following) - np.concatenate(current)
+        allowed = 2 * errors.std() / np.sqrt(len(errors)) + MAX_UNEXPLAINED * np.abs(data.rewards).mean()
+        excess = np.nan_to_num(abs(errors.mean()) - allowed, nan=np.inf)
+    return max(float(excess), 0.0), float(rmse(errors, np.zeros(1)))

@@ -17,7 +17,7 @@ MEMORY = 0.9
 TRACE_DECAY = 0.3
 WALKERS, NEIGHBOURS, COMPONENTS = 400, 5, 10
 HORIZONS, MAX_WALK = 3, 1000
-UNVISITED_WEIGHT = 0.01
+UNVISITED_WEIGHT, LATE_WEIGHT = 0.01, 0.1
 NEGLIGIBLE = 1e-4
 
 
@@ -57,6 +57,8 @@ def weigh(
         weights = _tempered(
             accumulate_forward(MEMORY * joined, deviations), min(EFFECTIVE_SHARE * len(data), ENOUGH_ROWS)
         )
+        # A value rests most on an episode's early steps, which in a long one are few and unlike the rest.
+        weights *= accumulate_forward(gamma * ~data.starts, data.starts.astype(float)) + LATE_WEIGHT
     traces = traces * joined
     # A row of no weight still matters while an earlier row's return runs through it.
     kept = accumulate_forward(gamma * traces, weights) > NEGLIGIBLE * np.average(weights, weights=weights)

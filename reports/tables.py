@@ -247,7 +247,9 @@ def targets(study: Study) -> Table:
                 }
             )
             texts = [
-                "imported" if step is None else f"{about['algorithm']}, {step:,} of {about['train_steps']:,}",
+                "imported"
+                if step is None
+                else f"{about['algorithm']}, {step:,} of {max(step, about['train_steps']):,}",
                 number(mean_return),
                 number(picked["target"]["value"]),
                 ", ".join(

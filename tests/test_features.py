@@ -70,4 +70,16 @@ def test_the_bandwidth_follows_the_rewards_detail():
 def test_td_error_is_measured_on_episodes_that_the_fit_never_saw():
     data = one_step_episodes(lambda x: np.where(np.arange(1500) < 1200, 1.0, 4.0))
     error = held_out_td_error(data, first_action, lambda states, _: np.ones((len(states), 1)), 0.9, 0)
-    assert error == pytest.approx(3)
+    assert error[1] == pytest.approx(3)
+
+
+def test_a_map_that_gives_no_value_does_not_win_by_its_small_td_error():
+    """Reward 1, and a fall after 20 steps that no feature foresees."""
+    steps, states = np.arange(2000), np.zeros((2000, 1))
+    data = Transitions(states, first_action(states), np.ones(2000), states, steps % 20 == 19, steps // 20)
+    nothing, constant = (
+        held_out_td_error(data, first_action, features, 0.99, 1e-8)
+        for features in (lambda states, _: states, lambda states, _: states + 1)
+    )
+    assert nothing[1] == 1 < constant[1]
+    assert constant < nothing

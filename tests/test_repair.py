@@ -181,3 +181,10 @@ def test_the_interval_covers_sampling_noise():
     errors, noises = np.array([(each.value - truth, each.noise) for each in found]).T
     assert np.mean(np.abs(errors) <= noises) >= 0.85
     assert noises.mean() == pytest.approx(1.96 * errors.std(), rel=0.3)
+
+
+def test_the_policys_own_rows_count_by_their_discount():
+    data = linear_log(0)
+    weights = weigh([data], damping, Box((-2,), (2,)), 0.9).weights
+    steps = np.arange(len(data)) - np.flatnonzero(data.starts)[np.cumsum(data.starts) - 1]
+    np.testing.assert_allclose(weights, 0.9**steps + 0.1, rtol=1e-5)
