@@ -1,0 +1,62 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import shiftlab
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def follow(page, capsys):
+    """Write the blocks that name a file and run the rest. Returns the commands' output and Python's names."""
+    printed, names = [], {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
+        if named := re.match(r"# (\S+\.\w+)\n", code):
+            Path(named[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(named[1]).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        else:
+            for line in code.replace("\\\n", "").splitlines():
+                program, *arguments = shlex.split(line)
+                assert (program, shiftlab(*arguments)) == ("shiftlab", 0)
+                printed.append(capsys.readouterr().out)
+    return printed, names
+
+
+def test_evaluate_your_own_policy(capsys):
+    printed, names = follow("guides/own-policy.md", capsys)
+    (policy,) = json.loads(printed[-1])["policies"]
+    assert policy["value"] == pytest.approx(policy["true_value"], rel=0.1)
+    assert Path("page/index.html").exists()
+    assert len(names["result"].comparisons) == 1
+
+
+def test_test_your_own_method(capsys):
+    follow("guides/own-method.md", capsys)
+    fits = pd.read_csv("ablation/results.csv")
+    errors = fits.pivot_table("rmse", ["dataset", "ridge"], ["estimators.damped.damping", "estimator"])
+    # Undamped, it is LSTD.
+    assert list(errors[1.0, "damped"]) == pytest.approx(list(errors[1.0, "lstd"]), rel=1e-3)
+    assert list(errors[0.99, "damped"]) != pytest.approx(list(errors[0.99, "lstd"]), rel=1e-3)
+    assert "damped" in Path("ablation/index.html").read_text()
+
+
+def test_the_library_example(capsys):
+    assert follow("architecture.md", capsys)[1]["theta"] == pytest.approx([10])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
