@@ -44,7 +44,8 @@ class Fourier:
         rng = np.random.default_rng(seed)
         mean, sd = standardisation(inputs)
         distances = pdist(inputs[rng.permutation(len(inputs))[:DISTANCE_ROWS]] / sd)
-        median = np.median(distances[distances > 0]) if distances.any() else 1.0
+        # A policy that holds a pose logs mostly one state, and then the median says nothing of the rest.
+        median = max(np.median(distances), np.sqrt(np.mean(distances**2)) / 2) if distances.any() else 1.0
         frequencies = rng.normal(size=(len(sd), dimension)) / (sd[:, None] * median * bandwidth)
         phases = rng.uniform(0, 2 * np.pi, dimension)
         return cls(mean, frequencies.astype(np.float32), phases.astype(np.float32), bandwidth)

@@ -34,7 +34,7 @@ def diagnose(moments: Moments, gamma: float, ridge: float, phi: Array) -> Diagno
     system = Whitened(moments, gamma, ridge)
     phi = np.asarray(phi, float)
     if len(system.kept) == 0:
-        return Diagnostics(0, 1, 0, 0, 0, 0)
+        return Diagnostics(0.0, 1.0, 0.0, 0.0, 0.0, 0.0)
     states, residual = system.divide(phi.T[system.kept]), np.eye(len(system.kept)) - system.operator
     rank = float(np.trace(system.whiten(moments.covariance)))
     shift = linalg.eigvalsh(system.whiten(moments.next_next / moments.weight))[-1]

@@ -7,7 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from shiftlab.offline.accumulate import accumulate
 from shiftlab.offline.assessment import MAX_MISMATCH, UNUSABLE, Assessment, Verdict, assess
+from shiftlab.offline.diagnostics import diagnose
 from shiftlab.offline.estimators import fqi, lstd, occupancy_weights
 from shiftlab.offline.fits import Fit, Status, predict, value_bounds
 from shiftlab.offline.moments import CHUNK_ROWS, Moments, union
@@ -22,6 +24,7 @@ MIN_UNITS = 20
 RESAMPLES, LEVEL = 1000, 0.95
 MAX_LOST = 0.25
 MAX_UNSEEN = 0.25
+MAX_BEYOND, MIN_END_COVERAGE, END_CHECK_ROWS = 0.25, 0.8, 50_000
 MIN_EFFECTIVE_ROWS = 5
 LEAST_MARGIN = 0.01
 
@@ -92,7 +95,10 @@ def estimate(
         return Estimate(sweep, rows, status, "unusable", doubt)
     influences = np.bincount(weighted.data.episodes, shares * errors, units[-1] + 1)
     bias = _bias(weighted, policy, features, gamma, chosen, start)
-    return Estimate(sweep, rows, "ok", *chosen.assessment.verdict("ok"), chosen, influences, bias)
+    verdict, reason = chosen.assessment.verdict("ok")
+    if verdict == "reliable" and (doubt := _too_short(data, policy, features, gamma, chosen.ridge)):
+        verdict, reason = "doubtful", doubt
+    return Estimate(sweep, rows, "ok", verdict, reason, chosen, influences, bias)
 
 
 def difference(first: Estimate, second: Estimate) -> tuple[float, float] | None:
@@ -171,6 +177,22 @@ def _unsupported(
     if (lost := chosen.assessment.ridge_loss) > MAX_LOST:
         return f"λ takes about {min(lost, 1):.0%} of the value"
     return ""
+
+
+def _too_short(data: Transitions, policy: Policy, features: FeatureMap, gamma: float, ridge: float) -> str:
+    """Residuals cannot show what would happen after the logs end, if their states were still moving on."""
+    beyond = gamma ** np.bincount(np.cumsum(data.starts)).max()
+    ends = data.next_observations[np.roll(data.starts, -1) & ~data.terminated]
+    if beyond <= MAX_BEYOND or len(ends) == 0:
+        return ""
+    ends = ends[:: -(-len(ends) // CHUNK_ROWS)]
+    # Unweighted, as the weights pile up where the logs end.
+    moments = accumulate(
+        [data[np.random.default_rng(0).permutation(len(data))[:END_CHECK_ROWS]]], policy, features
+    )
+    if diagnose(moments, gamma, ridge, features(ends, policy(ends))).coverage >= MIN_END_COVERAGE:
+        return ""
+    return f"{beyond:.0%} of the horizon lies past the longest episode, and episodes stop in unusual states"
 
 
 def _bias(

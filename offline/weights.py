@@ -14,6 +14,7 @@ from shiftlab.offline.transitions import Array, Policy, Transitions
 MAX_ROWS = 200_000
 EFFECTIVE_SHARE, ENOUGH_ROWS = 0.2, 20_000
 MEMORY = 0.9
+SAMPLING_FLOOR = 0.05
 TRACE_DECAY = 0.3
 WALKERS, NEIGHBOURS, COMPONENTS = 400, 5, 10
 HORIZONS, MAX_WALK = 3, 1000
@@ -44,9 +45,9 @@ def weigh(
     seed: int = 0,
     max_rows: int = MAX_ROWS,
 ) -> Weighted:
-    """The rows that matter to `policy`, of the `max_rows` in the episodes most like it."""
+    """The rows that matter to `policy`, of a sample of `max_rows` that favours play like its own."""
     rng = np.random.default_rng(seed)
-    data, deviations = _closest_episodes(rows, policy, actions, max_rows, rng)
+    data, deviations = _sample(rows, policy, actions, max_rows, rng)
     joined = _joined(data)
     if isinstance(actions, Discrete):
         traces = (deviations == 0).astype(float)
@@ -89,16 +90,17 @@ def _deviations(data: Transitions, policy: Policy, actions: ActionSpace) -> Arra
     return np.asarray(6 * np.square((wanted - data.actions) / np.where(widths > 0, widths, 1)).mean(axis=1))
 
 
-def _closest_episodes(
+def _sample(
     rows: Iterable[Transitions], policy: Policy, actions: ActionSpace, max_rows: int, rng: np.random.Generator
 ) -> tuple[Transitions, Array]:
+    """A row's chance depends only on earlier rows: a whole episode's closeness would select on outcomes."""
     held: list[Array] = []
     for part in rows:
         deviations, episodes = _deviations(part, policy, actions), np.cumsum(part.starts) - 1
-        scores = np.bincount(episodes, deviations) / np.bincount(episodes)
-        # Ties fall at random, as a log is often sorted by where it came from.
-        scores += 1e-9 * rng.random(len(scores))
-        columns = [*vars(part).values(), deviations, scores[episodes]]
+        first, before = np.flatnonzero(part.starts)[episodes], np.cumsum(deviations) - deviations
+        so_far = (before - before[first]) / np.maximum(np.arange(len(part)) - first, 1)
+        scores = rng.random(episodes[-1] + 1)[episodes] * (SAMPLING_FLOOR + so_far) ** 2
+        columns = [*vars(part).values(), deviations, scores]
         held = [np.concatenate(pair) for pair in zip(held, columns, strict=True)] if held else columns
         if len(held[-1]) > max_rows:
             kept = np.sort(np.argsort(held[-1], kind="stable")[:max_rows])

@@ -178,7 +178,10 @@ def _callable(function: Policy, index: int, logs: Sequence[tuple[str, Log]], tas
     def policy(states: Array) -> Array:
         taken = np.asarray(function(states))
         if not isinstance(actions, Discrete):
-            return taken.astype(np.float32).reshape(len(states), -1)
+            taken = taken.astype(np.float32).reshape(len(states), -1)
+            if not (np.abs(taken - taken.clip(actions.low, actions.high)) <= 1e-5).all():
+                raise InputError(f"{name}: it takes actions that are NaN or outside the task's bounds")
+            return taken
         if not np.isin(taken, np.arange(actions.count)).all():
             raise InputError(f"{name}: it takes actions outside 0 to {actions.count - 1}")
         return taken.astype(np.int64).reshape(len(states))

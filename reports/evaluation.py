@@ -11,6 +11,7 @@ import pandas as pd
 from shiftlab.offline.assessment import Assessment
 from shiftlab.offline.diagnostics import Diagnostics
 from shiftlab.offline.evaluation import Estimate
+from shiftlab.offline.weights import MAX_ROWS
 from shiftlab.reports.layout import Cell, Row, Table, aligned
 from shiftlab.reports.text import counted, number, ridge_text
 
@@ -135,9 +136,10 @@ class Evaluation:
             texts.append(ridge_text(found.chosen.ridge) if found.chosen else "–")
             texts.append(found.verdict)
             if truth:
-                texts += [f"{number(truth.value)} ± {number(truth.standard_error)}", shown(truth.error)]
+                true = f"{number(truth.value)} ± {number(truth.standard_error)}"
+                texts += [shown(truth.estimate), true, shown(truth.error)]
             rows.append(Row([result.policy, result.features], list(map(Cell, texts))))
-        header += ["True value", "Error"] if self.policies[0].truth else []
+        header += ["At fresh starts", "True there", "Error"] if self.policies[0].truth else []
         title = (
             f"Discounted value at the logs' {counted(self.start_states, 'start state')} (γ = "
             f"{self.gamma:g}, infinite horizon)"
@@ -193,8 +195,11 @@ class Evaluation:
                 notes[-1] += f" For {each.policy}, bias outweighs noise."
         if self.policies[0].truth:
             notes.append(
-                "The true value is from fresh start states in the simulator, and the error is that of the "
-                "estimate at those same states."
+                "The last three columns are at fresh start states from the simulator, not at the logs'."
+            )
+        if self.transitions > MAX_ROWS:
+            notes.append(
+                f"Each fit uses a sample of at most {MAX_ROWS:,} rows that favours play like the policy's."
             )
         if any(result.assumed_raw for result in self.policies):
             notes.append(

@@ -10,6 +10,7 @@ from stable_baselines3 import DQN, PPO, TD3
 from support import error_line, shiftlab
 from tabular import GAMMA, climb, exact_values, log, one_hot, stay_low
 
+from shiftlab.offline import Transitions
 from shiftlab.pipeline.evaluate import evaluate
 
 
@@ -141,3 +142,25 @@ def test_bad_input_gets_one_line(options, words, capsys):
     write_log(4, [0, 1])
     line = error_line(capsys, "evaluate", "--policy", "model.zip", "--data", "log.csv", *options)
     assert all(word in line for word in words), line
+
+
+def test_features_that_are_all_zero_give_no_value():
+    assert evaluate(climb, log(), features=lambda states, _: 0 * states).policies[0].value is None
+
+
+def test_a_function_must_keep_to_the_tasks_bounds():
+    write_log(3, [0.5, 1])
+    with pytest.raises(ValueError, match="bounds"):
+        evaluate(lambda states: 0 * states[:, :1] + 3, "log.csv", gamma=0.5, env="Pendulum-v1")
+
+
+@pytest.mark.parametrize(("speed", "verdict"), [(0, "reliable"), (1, "doubtful")])
+def test_logs_that_stop_while_still_drifting_are_doubtful(speed, verdict):
+    """Reward 1 throughout, but nothing shows what lies ahead of a state that keeps moving."""
+    steps, rng = np.arange(2000), np.random.default_rng(0)
+    states = (np.repeat(rng.normal(size=100), 20) + speed * (steps % 20))[:, None]
+    data = Transitions(states, 0 * steps, np.ones(2000), states + speed, steps < 0, steps // 20)
+    found = evaluate(
+        lambda seen: np.zeros(len(seen), int), data, features=lambda seen, _: np.hstack([seen**0, seen])
+    )
+    assert found.policies[0].estimate.verdict == verdict

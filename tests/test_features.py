@@ -83,3 +83,12 @@ def test_a_map_that_gives_no_value_does_not_win_by_its_small_td_error():
     )
     assert nothing[1] == 1 < constant[1]
     assert constant < nothing
+
+
+def test_a_held_pose_does_not_shrink_the_kernel():
+    inputs = (
+        np.random.default_rng(0).normal(size=(1000, 1)) * np.where(np.arange(1000) < 900, 1e-4, 1)[:, None]
+    )
+    # Two standardised rows are √2 apart in the mean square.
+    spread = Fourier.draw(inputs, 4000, 1, 0).frequencies.std() * inputs.std()
+    assert spread == pytest.approx(2 / np.sqrt(2), rel=0.05)

@@ -147,13 +147,29 @@ def test_returns_equal_their_recursion_and_stop_at_gaps_and_ends():
     np.testing.assert_allclose(found.reward + 0.9 * found.phi_next @ theta, expected)
 
 
-@pytest.mark.parametrize("max_rows", [1200, 10_000])
+@pytest.mark.parametrize("max_rows", [2000, 10_000])
 def test_the_policys_own_episodes_are_found_among_others(max_rows):
     own, other = linear_log(0), linear_log(1, episodes=80, seed=1)
     other = replace(other, episodes=other.episodes + 100)
     weighted = weigh([other[:1200], own, other[1200:]], damping, Box((-2,), (2,)), 0.9, max_rows=max_rows)
     assert weighted.weights[weighted.data.episodes < 100].sum() > 0.97 * weighted.weights.sum()
     assert (weighted.data.episodes < 100).sum() == 1200
+
+
+def test_the_sample_does_not_select_on_outcomes():
+    """A coin sends each episode to a state worth 10 or 0, and the log deviates only in the second."""
+    rng = np.random.default_rng(0)
+    later = np.repeat(rng.integers(1, 3, 10_000), 5)
+    states = np.where(np.arange(50_000) % 5, later, 0)
+    actions = np.int64((states == 2) & (rng.random(50_000) < 0.3))
+    never, ids = np.zeros(50_000, bool), np.arange(50_000) // 5
+    data = Transitions(
+        np.float32(states[:, None]), actions, 1.0 * (states == 1), np.float32(later[:, None]), never, ids
+    )
+    theta = reweighted(
+        [data], lambda seen: np.zeros(len(seen), int), ACTIONS, one_hot, 0.9, 0, max_rows=10_000
+    )
+    assert theta[0] == pytest.approx(0.9 * 5, rel=0.05)
 
 
 def test_weights_follow_the_policys_visits():

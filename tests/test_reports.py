@@ -144,7 +144,7 @@ def test_the_theory_stands_alone_or_joins_a_run(capsys):
         "theory.dimension=4",
     ]
     assert shiftlab("theory", *small, "out=alone") == 0
-    assert pd.read_csv("alone/tables/theory.csv").predicted[0] == pytest.approx(np.sqrt(2 * 4 / 2000))
+    assert pd.read_csv("alone/tables/theory.csv").predicted[0] == pytest.approx(np.sqrt(2 * 0.75 * 4 / 2000))
     records.write(Path("run/jobs/0"), job({("lstd", "target", 1e-3): 1}))
     assert shiftlab("theory", *small, "out=run") == 0
     assert {"theory.csv", "main.csv"} <= {path.name for path in Path("run/tables").iterdir()}

@@ -108,5 +108,6 @@ INSTANCES = {"hard": hard, "low_shift": low_shift, "complete": complete}
 
 
 def predicted_error(dimension: int, horizon: int, samples: int) -> float:
-    """On the hard instance, each level multiplies the last one's error √(d/N) by √d̂."""
-    return float((dimension / 2) ** ((horizon - 1) / 2) * np.sqrt(dimension / samples))
+    """On the hard instance, each level multiplies the last one's error √((1 − r₀²)d/N) by √d̂."""
+    half = dimension / 2
+    return float(half ** ((horizon - 1) / 2) * np.sqrt((1 - half**-horizon) * dimension / samples))
