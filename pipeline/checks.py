@@ -1,22 +1,17 @@
 """What must hold of a job's settings beyond each value's range, checked before any work."""
 
 from dataclasses import replace
-from pathlib import Path
-
-from safetensors import SafetensorError
 
 from shiftlab.features.device import has_native_bfloat16, resolve_device
 from shiftlab.features.last_layer import last_layer
 from shiftlab.pipeline import plugins, targets
 from shiftlab.pipeline.errors import InputError, about
-from shiftlab.pipeline.formats import load_agent
 from shiftlab.pipeline.readers.normalization import check_unnormalized
 from shiftlab.pipeline.readers.policies import check_policy_fits, read_policy
 from shiftlab.pipeline.settings import Config
 from shiftlab.pipeline.simulators.rollouts import collect
 from shiftlab.pipeline.simulators.values import check_cost
 from shiftlab.pipeline.stages.job import Job
-from shiftlab.pipeline.stages.pick import policy_files
 from shiftlab.pipeline.stages.train import WEIGHT_NOISES, training_plan
 from shiftlab.pipeline.training.loop import checkpoint_steps
 
@@ -43,7 +38,7 @@ def check(config: Config) -> None:
     if config.env.checkpoint:
         _check_checkpoint(job)
     elif folder := targets.chosen(config):
-        _check_ready_made(job, folder)
+        targets.check_whole(folder)
     else:
         _check_training(job)
 
@@ -73,14 +68,6 @@ def _check_checkpoint(job: Job) -> None:
             last_layer(agent)
     if len(config.pick.fractions) > len(WEIGHT_NOISES):
         raise InputError(f"pick.fractions: at most {len(WEIGHT_NOISES)} with env.checkpoint")
-
-
-def _check_ready_made(job: Job, folder: Path) -> None:
-    for name in policy_files(job.config):
-        try:
-            check_policy_fits(load_agent(folder / name), job.task)
-        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"targets: {folder / name} is not a policy for this task ({error})") from error
 
 
 def _check_training(job: Job) -> None:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -31,6 +33,7 @@ from shiftlab.pipeline.workers import follow
 
 T = TypeVar("T")
 
+ANY_TARGETS = ("train.save_minutes", "train.keep_state", "pick.fractions")
 GROUPS = ("env", "profile", "features", "estimators")
 
 
@@ -47,11 +50,7 @@ class Sweep:
         cls, arguments: Sequence[str], config_dir: Path | None, multirun: bool, reproduce: bool = False
     ) -> "Sweep":
         hydra = _start(config_dir)
-        keys = {re.split(r"[.=]", argument.lstrip("+"))[0] for argument in arguments}
-        # Whoever says how to train or pick wants that done.
-        if keys & {"train", "pick"} and "targets" not in keys:
-            arguments = [*arguments, "targets=train"]
-        parsed = [_parse(hydra, argument) for argument in arguments]
+        parsed = [_parse(hydra, argument) for argument in _with_targets(arguments)]
         for override in parsed:
             if override.is_sweep_override() and (override.is_hydra_override() or not multirun):
                 raise InputError(
@@ -76,14 +75,22 @@ class Sweep:
     def launch(self, work: Callable[[int], T], folder: Path) -> list[T]:
         """Call `work` with each job's number, wherever the launcher runs it."""
         config, parent = self.launch_config(folder), None
-        if config.hydra.runtime.choices["hydra/launcher"] == "joblib":
+        if (kind := config.hydra.runtime.choices["hydra/launcher"]) == "submitit_slurm":
+            config.hydra.launcher.name += f"-{uuid.uuid4().hex[:8]}"
+        elif kind == "joblib":
             pool, parent = config.hydra.launcher, os.getpid()
             # A lone job runs in this process, and jobs are too uneven to hand out in batches.
             pool.n_jobs, pool.batch_size = pool.n_jobs if len(self.jobs) > 1 else 1, "1"
         context = HydraContext(self.hydra.config_loader, Callbacks(config))
         launcher = Plugins.instance().instantiate_launcher(context, partial(_numbered, work, parent), config)
-        # The jobs are composed already, so the launcher needs only their number.
-        return [result.return_value for result in launcher.launch([[] for _ in self.jobs], initial_job_idx=0)]
+        try:
+            # The jobs are composed already, so the launcher needs only their number.
+            results = launcher.launch([[] for _ in self.jobs], initial_job_idx=0)
+        except KeyboardInterrupt:
+            if kind == "submitit_slurm":
+                subprocess.run(["scancel", f"--name={config.hydra.launcher.name}"], check=False)
+            raise
+        return [result.return_value for result in results]
 
 
 def _numbered(work: Callable[[int], T], parent: int | None, config: DictConfig) -> T:
@@ -103,6 +110,15 @@ def _start(config_dir: Path | None) -> Hydra:
     return Hydra.create_main_hydra2("shiftlab", search_path)
 
 
+def _with_targets(arguments: Sequence[str]) -> Sequence[str]:
+    """Whoever says how to train or pick wants that done."""
+    given = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
+    training = [key for key in given if key.startswith(("train.", "pick.")) and key not in ANY_TARGETS]
+    if training and given.get("targets", "train") != "train":
+        raise InputError(f"{training[0]}: has no effect on ready-made targets; allowed with targets=train")
+    return [*arguments, "targets=train"] if training else arguments
+
+
 def _quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
@@ -110,7 +126,8 @@ def _quoted(text: str) -> str:
 def _parse(hydra: Hydra, argument: str) -> Override:
     key, _, value = argument.partition("=")
     # Real paths hold commas, brackets and accents, which Hydra's grammar reads otherwise.
-    plain = set(value.split(",")) <= {"null", "train", "shipped"} or value.startswith(("'", '"'))
+    words = {"train", "shipped"} if key.lstrip("+") == "targets" else {"null"}
+    plain = words & set(value.split(",")) or value.startswith(("'", '"'))
     if key.lstrip("+") in PATH_KEYS and not plain:
         argument = f"{key}={_quoted(value)}"
     # Forcing each key in leaves unknown ones to our own check, which says what is allowed.
@@ -125,6 +142,10 @@ def _parse(hydra: Hydra, argument: str) -> Override:
         raise InputError(
             f"{argument.lstrip('+')}: cannot read this; settings are written key=value"
         ) from None
+    if key == "ridge" and override.is_discrete_sweep():
+        # λ is chosen within a job, so a sweep over it is one list.
+        values = ",".join(each.strip("[]") for each in override.sweep_string_iterator())
+        return _parse(hydra, f"ridge=[{values}]")
     if key in GROUPS:
         chosen = list(override.sweep_iterator()) if override.is_sweep_override() else [override.value()]
         for choice in chosen:

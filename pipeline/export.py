@@ -21,7 +21,7 @@ from torch import Tensor
 
 from shiftlab.offline import Transitions
 from shiftlab.pipeline import targets
-from shiftlab.pipeline.artifacts import write_json
+from shiftlab.pipeline.artifacts import Content, write_json
 from shiftlab.pipeline.checks import check
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.experiment import Experiment
@@ -92,6 +92,7 @@ def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Pat
         "versions": installed_versions(),
         "episodes": FRESH_EPISODES,
         "returns": returns,
+        "sha256": {file.name: Content.of_file(file).digest for file in sorted(folder.iterdir())},
     }
     write_json(folder / targets.ABOUT, about)
 

@@ -6,6 +6,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -26,6 +27,7 @@ from shiftlab.reports.text import counted
 
 PACKAGES = ("shiftlab", "torch", "numpy", "scipy", "gymnasium", "mujoco", "stable-baselines3", "hydra-core")
 
+RELAUNCHES = 2
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 Launch = Callable[[Callable[[int], str | None], Path], list[str | None]]
@@ -64,7 +66,7 @@ def _launch(
     launch: Launch, jobs: Sequence[Config], folders: Sequence[Path], out: Path
 ) -> list[records.Record]:
     try:
-        faults = launch(partial(_run_job, jobs, folders, out), out / "jobs")
+        faults = _persist(partial(launch, partial(_run_job, jobs, folders, out), out / "jobs"))
     except OSError:
         raise
     except Exception as error:
@@ -78,6 +80,16 @@ def _launch(
         if fault := next(filter(None, faults), None):
             raise InputError(fault)
     return [records.read(folder) for folder in folders]
+
+
+def _persist(launch: Callable[[], list[str | None]]) -> list[str | None]:
+    """One killed worker takes the whole pool down. The store lets every job carry on."""
+    for _ in range(RELAUNCHES):
+        try:
+            return launch()
+        except BrokenExecutor:
+            log.warning("a worker was killed; starting the jobs again")
+    return launch()
 
 
 def _one_line(error: Exception) -> str:
@@ -112,7 +124,9 @@ def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number:
     use_one_thread()
     folder, started = folders[number], time.perf_counter()
     try:
-        record = replace(records.read(folder), error=None)
+        # A cluster's job can outlive its command, and another run may have taken the folder since.
+        if (record := replace(records.read(folder), error=None)).config != jobs[number].resolved():
+            return None
         with logging_to(record.label, out / "run.log", folder / "job.log"):
             try:
                 job = Job(jobs[number])
@@ -126,7 +140,8 @@ def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number:
                 record = replace(record, error=_one_line(error))
                 log.debug("the traceback:", exc_info=True)
                 log.error("failed: %s", record.error)
-            records.write(folder, record)
+            if records.read(folder).config == record.config:
+                records.write(folder, record)
     except OSError as error:
         place = error.filename or f"{jobs[number].store} or {out}"
         return f"{place}: {error.strerror}; finished work is kept, and the same command carries on"

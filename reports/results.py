@@ -11,7 +11,7 @@ import pandas as pd
 
 from shiftlab.reports import chapter
 from shiftlab.reports.oracle import CELL, at_oracle, summarize
-from shiftlab.reports.records import Outcome, Record
+from shiftlab.reports.records import Outcome, Record, RecordError
 
 NOISY_MIXTURES = ("noisy", "noisy+2x_random")
 KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
@@ -19,7 +19,6 @@ ASSESSED = ["spectral_radius", "selected", "verdict"]
 NOT_SETTINGS = {
     "seed",
     "ridge",
-    "mixtures",
     "profile",
     "reproduce",
     "theory",
@@ -76,7 +75,7 @@ class Study:
                 "curve": fit.curve,
                 "predictions": fit.predictions,
             }
-            for record in sorted(self.records, key=lambda record: (record.env, record.config["seed"]))
+            for record in sorted(self.records, key=_longest_sweep_first)
             if record.outcome
             for fit in record.outcome.fits
         ]
@@ -86,7 +85,16 @@ class Study:
         frame = frame.assign(selected=frame.selected.eq(True)).astype(
             {"ridge": float, "spectral_radius": float}
         )
-        return frame.drop_duplicates(KEYS, ignore_index=True)
+        distinct = frame.drop_duplicates([*KEYS, "rmse"])
+        if len(clashes := distinct[distinct.duplicated(KEYS)]):
+            env, seed = clashes.iloc[0][["env", "seed"]]
+            raise RecordError(
+                f"two jobs for {env}, seed {seed} have the same settings and different results, as after "
+                "a change of code, targets or machine; report their runs apart"
+            )
+        frame = distinct.reset_index(drop=True)
+        # Runs with different λ lists have each made a choice.
+        return frame.assign(selected=frame.selected & ~frame.duplicated(["seed", *CELL, "selected"]))
 
     @cached_property
     def by_ridge(self) -> pd.DataFrame:
@@ -132,6 +140,10 @@ class Study:
     def random_datasets(self) -> list[str]:
         """D* and its random mixtures, and with them any of the user's own."""
         return [name for name in self.datasets if name not in (*self.weaker_datasets, *NOISY_MIXTURES)]
+
+
+def _longest_sweep_first(record: Record) -> tuple[str, int, int]:
+    return record.env, record.config["seed"], -len(record.config["ridge"])
 
 
 def studies(records: Sequence[Record]) -> list[Study]:

@@ -1,6 +1,7 @@
 """Whole runs at a tiny scale."""
 
 import json
+import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -132,3 +133,22 @@ def test_a_run_folder_is_never_overwritten_and_reports_by_itself(capsys):
 def test_the_users_own_files_are_left_alone(capsys):
     Path("paper/figures").mkdir(parents=True)
     assert "figures" in error_line(capsys, "run", *TINY, "out=paper")
+
+
+def test_a_sweep_over_ridge_is_one_list():
+    swept = run_tiny("-m", "features=last_layer", "mixtures=[{target:1}]", "ridge=1e-2,1e-6", out="swept")
+    pd.testing.assert_frame_equal(swept, run_tiny("features=last_layer", "mixtures=[{target:1}]"))
+
+
+def test_merged_runs_choose_one_ridge_and_may_not_disagree(capsys):
+    few = ["features=last_layer", "estimators=fqi", "mixtures=[{target:1}]"]
+    run_tiny(*few, out="two")
+    run_tiny(*few, "ridge=1e-3", out="one")
+    assert shiftlab("report", "one", "two", "--out", "both") == 0
+    fits = pd.read_csv("both/results.csv")
+    assert (len(fits), fits.selected.sum()) == (3, 1)
+    shutil.copytree("one", "other")
+    record = json.loads(Path("other/jobs/0/job.json").read_text())
+    record["fits"][0]["rmse"] += 1
+    Path("other/jobs/0/job.json").write_text(json.dumps(record))
+    assert "different results" in error_line(capsys, "report", "one", "other")

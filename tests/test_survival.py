@@ -162,3 +162,22 @@ def test_a_store_and_a_run_of_format_1_still_open(monkeypatch):
     monkeypatch.setattr(formats, "load_transitions", None)
     assert shiftlab("run", *settings, "until=estimate", "out=out") == 0
     assert list(fits_of("out").rmse) == pytest.approx(list(stored.rmse), rel=1e-4)
+
+
+def test_a_killed_worker_does_not_end_the_sweep():
+    process = start(*SWEEP, "train.steps=4000", "hydra.launcher.n_jobs=2", "out=out")
+    wait_for(lambda: list(Path("store").glob("train/*.partial")))
+    worker = subprocess.check_output(["pgrep", "-P", str(process.pid), "-f", "LokyProcess"]).split()[0]
+    os.kill(int(worker), signal.SIGKILL)
+    assert "a worker was killed" in process.communicate()[1]
+    assert (process.returncode, set(fits_of("out").seed)) == (0, {0, 1})
+
+
+def test_a_job_that_outlives_its_command_leaves_a_later_run_alone(monkeypatch):
+    orphans = []
+    with monkeypatch.context() as patched:
+        patched.setattr(Sweep, "launch", lambda _, work, folder: orphans.append(work) or [])
+        shiftlab("run", *TINY, *FEW, "until=estimate", "seed=7", "out=out")
+    later = run_tiny(*FEW)
+    orphans[0](0)
+    pd.testing.assert_frame_equal(fits_of("out"), later)

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from stable_baselines3 import TD3
-from support import TINY, error_line, run_tiny, shiftlab
+from support import TINY, error_line, shiftlab
 
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.config import Sweep
 from shiftlab.pipeline.formats import load_agent
 
-FEW = ["features=last_layer", "estimators=lstd", "mixtures=[{target:1,weaker_4:1}]"]
+USE = ["run", "targets=mine", "until=estimate", "features=last_layer", "estimators=lstd"]
+USE += [each for each in TINY if not each.startswith(("train.", "pick."))]
 
 
 def config(*overrides):
@@ -25,7 +26,7 @@ def export(*overrides):
 def test_exported_targets_are_used_in_turn_without_training():
     for seed in (0, 1):
         export("env=hopper", f"seed={seed}")
-    run_tiny("env=hopper", "seed=3", "targets=mine", "store=fresh", *FEW)
+    assert shiftlab(*USE, "env=hopper", "seed=3", "store=fresh") == 0
     assert not Path("fresh/train").exists()
     used = next(Path("fresh").glob("pick/*/target.safetensors"))
     assert used.read_bytes() == Path("mine/hopper/1/target.safetensors").read_bytes()
@@ -40,13 +41,13 @@ def test_exported_targets_are_used_in_turn_without_training():
 
 def test_targets_that_do_not_fit_are_refused(capsys):
     export()
-    command = ["run", *TINY, "targets=mine"]
-    assert "holds no target" in error_line(capsys, *command, "env.max_steps=50")
+    assert "no target with max_steps 50" in error_line(capsys, *USE, "env.max_steps=50")
+    assert "train.steps: has no effect" in error_line(capsys, *USE, "train.steps=5000")
     assert "exists already" in error_line(capsys, "export", "targets", "--to", "mine", *TINY)
     Path("mine/cartpole/0/weaker_2.safetensors").write_bytes(b"cut")
-    assert "weaker_2" in error_line(capsys, *command)
+    assert "weaker_2" in error_line(capsys, *USE)
     Path("mine/cartpole/0/about.json").write_text(json.dumps({"format": 2, "made_for": {}}))
-    assert "format 2" in error_line(capsys, *command)
+    assert "format 2" in error_line(capsys, *USE)
 
 
 def test_a_changed_task_trains_its_own_target():

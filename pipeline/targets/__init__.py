@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from shiftlab.pipeline.artifacts import Content
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import Config
 
@@ -23,24 +24,38 @@ def chosen(config: Config) -> Path | None:
     if config.targets == "train" or config.env.checkpoint:
         return None
     root = SHIPPED if config.targets == "shipped" else config.targets
-    folders = [file.parent for file in (root / config.env.name).glob(f"[!.]*/{ABOUT}")]
-    fitting = [folder for folder in folders if _made_for(folder) == made_for(config)]
-    if fitting:
+    found = {
+        file.parent: _about(file.parent)["made_for"]
+        for file in (root / config.env.name).glob(f"[!.]*/{ABOUT}")
+    }
+    wanted = made_for(config)
+    if fitting := [folder for folder in found if found[folder] == wanted]:
         return sorted(fitting, key=lambda each: (len(each.name), each))[config.seed % len(fitting)]
     if config.targets == "shipped":
         return None
+    others = [
+        f" with {key} {value}"
+        for made in found.values()
+        for key, value in wanted.items()
+        if made.get(key) != value
+    ]
     raise InputError(
-        f"targets: {root / config.env.name} holds no target for this task and these pick.fractions; "
+        f"targets: {root / config.env.name} holds no target{''.join(others[:1])}; "
         "allowed: train, shipped, or a folder from `shiftlab export targets`"
     )
 
 
-def _made_for(folder: Path) -> Any:
+def check_whole(folder: Path) -> None:
+    for name, digest in _about(folder)["sha256"].items():
+        if Content.of_file(folder / name).digest != digest:
+            raise InputError(f"targets: {folder / name} has changed since it was exported")
+
+
+def _about(folder: Path) -> dict[str, Any]:
     try:
         about = json.loads((folder / ABOUT).read_bytes())
-        version, settings = int(about["format"]), about["made_for"]
+        if (version := about["format"]) <= FORMAT:
+            return {name: dict(about[name]) for name in ("made_for", "sha256")}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"targets: {folder / ABOUT} is damaged ({error!r})") from error
-    if version > FORMAT:
-        raise InputError(f"targets: {folder} has target format {version}; this shiftlab reads {FORMAT}")
-    return settings
+    raise InputError(f"targets: {folder} has target format {version}; this shiftlab reads {FORMAT}")
