@@ -62,7 +62,16 @@ def cores(bench: Bench) -> None:
     times = []
     for count in (1, 2):
         with TemporaryDirectory() as folder:
-            jobs = ["run", "-m", "env=hopper", "seed=0,1", "until=estimate", f"hydra.launcher.n_jobs={count}"]
+            jobs = [
+                "run",
+                "-m",
+                "env=hopper",
+                "seed=0,1",
+                "until=estimate",
+                "train.steps=15000",
+                "samples=2e4",
+            ]
+            jobs.append(f"hydra.launcher.n_jobs={count}")
             times.append(_finish(bench.cores[:count], *jobs, f"store={folder}/store", f"out={folder}")[0])
     row(
         "Two Hopper jobs on two cores",

@@ -3,8 +3,11 @@
 import subprocess
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
+import numpy as np
 import torch
 from stable_baselines3 import DQN, TD3
 
@@ -94,16 +97,13 @@ def td3_profile(bench: Bench) -> None:
     job = bench.experiment("env=hopper").job
     model = ours(job.task, changed(training_plan(job), batch_size=256, learning_starts=1000))
     model.learn(1000 + WARM_UPDATES)
-    step = seconds(lambda: model.learn(STEPS, reset_num_timesteps=False)) / STEPS
-    update = seconds(lambda: model.train(STEPS, 256)) / STEPS
-    with torch.profiler.profile(record_shapes=True) as profile:
+    runs = partial(model.learn, 40, reset_num_timesteps=False), partial(model.train, 40, 256)
+    step, update = np.min([[seconds(run) / 40 for run in runs] for _ in range(20)], axis=0)
+    calls, product = [], torch.mm
+    with patch.object(torch, "mm", lambda *operands: calls.append(operands) or product(*operands)):
         model.train(8, 256)
-    shapes = [event.input_shapes[:2] for event in profile.events() if event.name == "aten::mm"]
-    operands = [
-        (torch.rand(left), torch.rand(right), torch.empty(left[0], right[1])) for left, right in shapes
-    ]
-    products = sum(min(seconds(lambda: torch.mm(a, b, out=c)) for _ in range(5)) for a, b, c in operands) / 8  # noqa: B023
-    gigaflop = sum(2e-9 * left[0] * left[1] * right[1] for left, right in shapes) / 8
+    products = sum(min(seconds(partial(product, *operands)) for _ in range(5)) for operands in calls) / 8
+    gigaflop = sum(2e-9 * left.numel() * right.shape[1] for left, right in calls) / 8
     parts = {
         f"matrix products ({gigaflop:.2f} GFLOP at {figure(gigaflop / products)} GFLOP/s)": products,
         "the rest of the update": update - products,
