@@ -5,9 +5,11 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from shiftlab.features.learned import learned
 from shiftlab.offline import Discrete
 from shiftlab.offline.accumulate import FOLDS
 from shiftlab.offline.weights import MAX_ROWS
+from shiftlab.pipeline import plugins
 from shiftlab.pipeline.errors import InputError, NotStoredError
 from shiftlab.pipeline.experiment import Experiment
 from shiftlab.pipeline.settings import STAGES, Config, Td3
@@ -22,6 +24,7 @@ from shiftlab.reports.text import size_text
 UPDATE_FLOPS = {"float32": 6e10, "bfloat16": 1e11}
 MOMENT_FLOPS = 4e10
 LOCOMOTION_NUMBERS_A_SECOND, OTHER_STEPS_A_SECOND = 3e5, 8e4
+ENCODER_STEPS_A_SECOND = 700
 ASSUMED_DIMENSION = 256
 
 
@@ -89,12 +92,15 @@ def _missing(config: Config) -> Iterator[tuple[Hashable, Cost]]:
         if _lacks(partial(experiment.fitter, name)):
             # About half of a trained layer is dead, and blocks are mostly zero.
             guess = 0.7 * config.train.hidden[-1] if name == "last_layer" else ASSUMED_DIMENSION
-            squared = (method.parameters.get("dimension") or guess) ** 2
+            stated = method.parameters.get("dimension")
+            squared = (stated if isinstance(stated, int) else guess) ** 2
             weighted = len(config.mixtures) * ("reweighted" in config.estimators)
             summed = sum(segments.values()) / blocks + 2 * weighted * min(config.samples, MAX_ROWS)
             flops = 6 * squared * summed + 300 * squared**1.5 * len(config.ridge) * len(config.mixtures)
             size = 16 * FOLDS * squared * (len(segments) + weighted)
-            yield (config.train, config.samples, repr(method)), Cost(size, flops / MOMENT_FLOPS)
+            encoder_steps = method.parameters["steps"] if plugins.load(method.function) is learned else 0
+            seconds = flops / MOMENT_FLOPS + encoder_steps / ENCODER_STEPS_A_SECOND
+            yield (config.train, config.samples, repr(method)), Cost(size, seconds)
 
 
 def _training(job: Job, row: int, rate: float) -> Cost:

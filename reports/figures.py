@@ -98,7 +98,7 @@ def dot_panels(study: Study, methods: Sequence[Method], floors: Mapping[tuple[st
         labels = [
             plain_label(method_title(method).replace(", ", "\n").replace("_", "\n")) for method in methods
         ]
-        panel.set_xticks(range(len(labels)), labels, fontsize=7.5)
+        panel.set_xticks(range(len(labels)), labels, fontsize=7.5 if len(labels) < 6 else 6)
         panel.set_xlim(-0.5, len(labels) - 0.5)
         panel.grid(visible=False, axis="x")
         cells = [summary for key, summary in study.oracle.items() if key[0] == env and key[1:3] in methods]
