@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
+import pytest
 from stable_baselines3 import TD3
 from support import TINY, error_line, shiftlab
 
@@ -11,6 +13,7 @@ from shiftlab.pipeline import targets
 from shiftlab.pipeline.config import Sweep
 from shiftlab.pipeline.formats import load_agent
 
+GOALS = {"cartpole": 195, "mountaincar": -110, "halfcheetah": 9000}
 USE = ["run", "targets=mine", "until=estimate", "features=last_layer", "estimators=lstd"]
 USE += [each for each in TINY if not each.startswith(("train.", "pick."))]
 
@@ -52,3 +55,23 @@ def test_targets_that_do_not_fit_are_refused(capsys):
 
 def test_a_changed_task_trains_its_own_target():
     assert targets.chosen(config("targets=shipped", "env.max_steps=50")) is None
+
+
+@pytest.mark.parametrize(
+    "about", sorted(targets.SHIPPED.glob("*/*/about.json")), ids=lambda file: "-".join(file.parts[-3:-1])
+)
+def test_each_shipped_target_is_whole_and_expert(about):
+    """Played in plain Gymnasium, with some room for a few episodes' luck."""
+    env, seed = about.parts[-3:-1]
+    job = config("targets=shipped", f"env={env}", f"seed={seed}")
+    assert targets.chosen(job) == about.parent
+    targets.check_whole(about.parent)
+    assert json.loads(about.read_text())["returns"]["target"] >= GOALS[env]
+    agent, returns = load_agent(about.parent / "target.safetensors"), np.zeros(3)
+    game = gym.make(job.env.id, max_episode_steps=job.env.max_steps, **job.env.kwargs)
+    for episode in range(3):
+        observation, ends = game.reset(seed=episode)[0], ()
+        while not any(ends):
+            observation, reward, *ends, _ = game.step(agent(observation[None])[0])
+            returns[episode] += reward
+    assert np.median(returns) >= GOALS[env] - 0.15 * abs(GOALS[env])
