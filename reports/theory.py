@@ -75,5 +75,5 @@ def _figure(by_horizon: pd.DataFrame, by_samples: pd.DataFrame, settings: Mappin
     panels[1].set(title=f"Error, H = {settings['horizon']}", xlabel="Rows a level, N", xscale="log")
     panels[2].set(title="Product of the shift constants", xlabel="Horizon H")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    note = "The prediction is (d/2)^((H−1)/2)·√(d/N)."
+    note = "The prediction is (d/2)^((H−1)/2)·√((1 − (d/2)^−H)·d/N)."
     return Drawing("theory", "LSPE where the truth is exact", note, figure)
