@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 from scipy import linalg
 
+from benchmarks.evaluation import problem
 from benchmarks.timing import Bench, seconds
 from shiftlab.features.last_layer import last_layer
 from shiftlab.features.networks import Agent, Network
@@ -65,9 +66,8 @@ def moments(bench: Bench) -> None:
 
 def _compare_moments(bench: Bench, env: str) -> None:
     experiment = bench.experiment(f"env={env}")
-    agent = load_agent(experiment.policy("target").path)
-    parts = [experiment.rows(segment).path for segment in experiment.segments["target+1x_random"]]
-    data, features = Transitions.concatenate(Shards(parts)), last_layer(agent)
+    agent, data = problem(experiment, "target+1x_random")
+    features = last_layer(agent)
     ours, plain = accumulate([data], agent, features), plain_moments(agent, data)
     assert np.linalg.norm(ours.phi_next - plain[1]) < 1e-3 * np.linalg.norm(plain[1])
     silent = np.mean(np.diag(ours.phi_phi) == 0)

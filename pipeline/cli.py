@@ -162,9 +162,10 @@ def _report(options: argparse.Namespace) -> None:
 def _theory(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.config import Sweep
     from shiftlab.pipeline.publish import report_theory
+    from shiftlab.pipeline.settings import key_of
 
     for override in options.overrides:
-        if (key := override.lstrip("+").partition("=")[0]).partition(".")[0] not in THEORY_KEYS:
+        if (key := key_of(override)).partition(".")[0] not in THEORY_KEYS:
             raise InputError(
                 f"{key}: has no effect on the theory; allowed: {', '.join(THEORY_KEYS)}, as in "
                 "theory.samples=1e4"

@@ -28,7 +28,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.settings import PARAMETERS, PATH_KEYS, Config, parse
+from shiftlab.pipeline.settings import PARAMETERS, PATH_KEYS, Config, key_of, parse
 from shiftlab.pipeline.workers import follow
 
 T = TypeVar("T")
@@ -163,7 +163,7 @@ def _check_option(hydra: Hydra, group: str, name: Any) -> None:
 
 def _repetitions(hydra: Hydra, overrides: Sequence[str]) -> list[list[str]]:
     """The profile's tasks and seeds, but for whichever the user has set."""
-    keys = {override.lstrip("+").partition("=")[0] for override in overrides}
+    keys = set(map(key_of, overrides))
     grid = _config(hydra, overrides).reproduce
     for name in grid.envs:
         _check_option(hydra, "env", name)

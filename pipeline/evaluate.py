@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
@@ -206,10 +206,12 @@ def _feature_map(subject: _Subject, rows: Transitions, features: Any, gamma: flo
     # Whole episodes in random order, as a log is often sorted by where it came from.
     episodes = np.cumsum(rows.starts) - 1
     turns = np.random.default_rng(0).permutation(episodes[-1] + 1)[episodes]
-    sample, actions = rows[np.argsort(turns, kind="stable")[:LEARNING_ROWS]], _bounded(subject.actions, rows)
+    order, actions = np.argsort(turns, kind="stable"), subject.actions
     if features in OBJECTIVES:
-        return features, learned(sample, policy, actions, gamma, 0, features).feature_map(actions)
-    return "fourier", fourier(sample[:FEATURE_ROWS], policy, actions, gamma, seed=0).feature_map(actions)
+        return features, learned(
+            rows[order[:LEARNING_ROWS]], policy, actions, gamma, 0, features
+        ).feature_map(actions)
+    return "fourier", fourier(rows[order[:FEATURE_ROWS]], policy, actions, gamma, seed=0).feature_map(actions)
 
 
 def _bounded(actions: ActionSpace, rows: Transitions) -> ActionSpace:
@@ -222,9 +224,10 @@ def _bounded(actions: ActionSpace, rows: Transitions) -> ActionSpace:
 def _judge(
     subject: _Subject, rows: Transitions, starts: Array, features: Any, gamma: float, task: Task | None
 ) -> PolicyResult:
+    subject = replace(subject, actions=_bounded(subject.actions, rows))
     with about(subject.name):
         name, feature_map = _feature_map(subject, rows, features, gamma)
-        found = estimate(rows, starts, subject.policy, _bounded(subject.actions, rows), feature_map, gamma)
+        found = estimate(rows, starts, subject.policy, subject.actions, feature_map, gamma)
         truth = None
         if task:
             fresh = Rollouts(task, TRUTH_EPISODES, stream(0, "evaluate"), gamma, TRUTH_TOLERANCE).starts(

@@ -28,7 +28,7 @@ from shiftlab.pipeline.experiment import Experiment
 from shiftlab.pipeline.formats import Shards, load_agent, save_agent
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.runs import installed_versions
-from shiftlab.pipeline.settings import PATH_KEYS, Config
+from shiftlab.pipeline.settings import PATH_KEYS, Config, key_of
 from shiftlab.pipeline.simulators.rollouts import mean_return
 from shiftlab.pipeline.stages.job import Job
 from shiftlab.pipeline.stages.pick import PICKED, policy_files
@@ -80,7 +80,7 @@ def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Pat
             job.task, load_agent(folder / name), FRESH_EPISODES, job.stream("export")
         )
     shutil.copyfile(experiment.policies.path / PICKED, folder / PICKED)
-    settings = [each for each in overrides if each.lstrip("+").partition("=")[0] not in PATH_KEYS]
+    settings = [each for each in overrides if key_of(each) not in PATH_KEYS]
     plan = training_plan(job)
     about = {
         "format": targets.FORMAT,

@@ -24,6 +24,10 @@ T = TypeVar("T")
 PATH_KEYS = ("out", "store", "targets", "env.checkpoint", "env.normalization")
 
 
+def key_of(override: str) -> str:
+    return override.lstrip("+").partition("=")[0]
+
+
 def allowed(description: str) -> WrapValidator:
     """Word every refusal of a value as what is allowed."""
 

@@ -110,7 +110,7 @@ def _open(path: Path) -> Artifact | None:
             return None
     except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
         return None
-    return Artifact(path, digest(files), files)
+    return Artifact(path, manifest["digest"], files)
 
 
 def _intact(file: Path, entry: Mapping[str, Any]) -> bool:

@@ -6,14 +6,13 @@ import numpy as np
 
 from shiftlab.offline import Moments, lstd
 from shiftlab.offline.accumulate import FOLDS
+from shiftlab.offline.evaluation import RIDGES
 from shiftlab.offline.fits import predict, rmse
 from shiftlab.offline.moments import union
 from shiftlab.pipeline.artifacts import Artifact, write_json
 from shiftlab.pipeline.formats import load_arrays
 from shiftlab.pipeline.stages.features import STATE_FEATURES, Features
 from shiftlab.pipeline.stages.truth import RETURNS, VALUES
-
-RIDGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
 
 
 def floor(features: Features, truth: Artifact, state_features: Artifact) -> float:
