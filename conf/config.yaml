@@ -76,6 +76,8 @@ train:
     gradient_steps: 8
     tau: 0.005
     action_noise: 0.1
+    n_steps: 1
+    saturation_penalty: 0
     checkpoints: {min_gap: 1000, growth: 0.1, max_gap: 25_000}
 
 pick:
@@ -86,6 +88,7 @@ pick:
 
 truth:
   episodes: 100
+  gap_episodes: null
   window: 100
   tolerance: 1.0e-4
   repeats: 30

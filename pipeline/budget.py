@@ -78,11 +78,8 @@ def _missing(config: Config) -> Iterator[tuple[Hashable, Cost]]:
     if not (config.env.checkpoint or experiment.ready_made) and _lacks(lambda: experiment.checkpoints):
         yield repr(training_plan(job)), _training(job, row, rate)
     if "truth" in stages and _lacks(lambda: experiment.truths):
-        steps = (
-            (1 + len(config.weaker_names))
-            * config.truth.episodes
-            * horizon(config.gamma, config.truth.tolerance)
-        )
+        episodes = config.truth.episodes + len(config.weaker_names) * config.truth.weaker_episodes
+        steps = episodes * horizon(config.gamma, config.truth.tolerance)
         yield (config.train, config.truth, config.gamma), Cost(0, steps / rate / 2)
     segments = {part: part.stop - part.start for parts in experiment.segments.values() for part in parts}
     for segment, rows in segments.items() if "collect" in stages else ():

@@ -58,6 +58,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), allowed("a fini
 Discount = Annotated[float, Field(ge=0, lt=1), allowed("a number in [0, 1)")]
 Share = Annotated[float, Field(ge=0, le=1), allowed("a number in [0, 1]")]
 Tolerance = Annotated[float, Field(gt=0, lt=1), allowed("a number in (0, 1)")]
+Episodes = Annotated[int, Field(ge=2, le=10**4), allowed("a whole number from 2 to 10,000")]
 Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute()), allowed("a path")]
 
 
@@ -108,6 +109,8 @@ class Dqn(Algorithm):
 class Td3(Algorithm):
     tau: Share
     action_noise: NonNegative
+    saturation_penalty: NonNegative
+    n_steps: Annotated[int, Field(ge=1, le=100), allowed("a whole number from 1 to 100")]
 
 
 @dataclass(frozen=True)
@@ -131,10 +134,15 @@ class Pick(Section):
 
 @dataclass(frozen=True)
 class Truth(Section):
-    episodes: Annotated[int, Field(ge=2, le=10**4), allowed("a whole number from 2 to 10,000")]
+    episodes: Episodes
+    gap_episodes: Episodes | None
     window: Count
     tolerance: Tolerance
     repeats: Annotated[int, Field(ge=2), allowed("a whole number, 2 or more")]
+
+    @property
+    def weaker_episodes(self) -> int:
+        return min(self.gap_episodes or self.episodes, self.episodes)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ CASES = [
     (TD3, FastTD3, "Pendulum-v1", [256, 256], {}),
     (TD3, FastTD3, "Hopper-v5", [48, 32, 40], {"policy_delay": 1, "tau": 0.3}),
     (TD3, FastTD3, "Pendulum-v1", [32], {"policy_delay": 3}),
+    (TD3, FastTD3, "Hopper-v5", [32, 32], {"n_steps": 5}),
     (DQN, FastDQN, "CartPole-v1", [256, 256], {}),
     (DQN, FastDQN, "MountainCar-v0", [32, 24], {"max_grad_norm": 0.01}),
 ]
@@ -89,3 +90,16 @@ def test_bfloat16_follows_the_float32_gradient():
         gradients.append([optimizer.gradients for optimizer in model.optimizers.values()])
     for exact, narrow in zip(*gradients, strict=True):
         assert 0 < (narrow - exact).norm() < 0.05 * exact.norm()
+
+
+def test_the_saturation_penalty_adds_autograds_gradient():
+    gradients = []
+    for penalty in (0.5, 0):
+        model = warmed_up(FastTD3, "Hopper-v5", [32, 32], saturation_penalty=penalty)
+        observations = model.replay_buffer.sample(64).observations.float()
+        loss = 0.5 * model.actor.mu[:-1](observations).square().sum(1).mean()
+        expected = torch.nn.utils.parameters_to_vector(torch.autograd.grad(loss, model.actor.parameters()))
+        with torch.inference_mode():
+            model._actor_step(observations.T, 0.0)
+        gradients.append(model.optimizers["actor"].gradients)
+    torch.testing.assert_close(gradients[0] - gradients[1], expected)

@@ -45,14 +45,21 @@ class Plan:
         arguments = asdict(self.algorithm)
         del arguments["steps"], arguments["checkpoints"]
         if isinstance(self.algorithm, Td3):
+            del arguments["saturation_penalty"]
             zeros = np.zeros(env.action_space.shape or ())
             arguments["action_noise"] = NormalActionNoise(zeros, zeros + self.algorithm.action_noise)
         architecture = {"net_arch": list(self.hidden)}
         return {**arguments, "policy_kwargs": architecture, "device": self.device, "seed": self.seed}
 
     def trainer(self, env: gym.Env[Any, Any]) -> Trainer:
-        kind = FastTD3 if isinstance(self.algorithm, Td3) else FastDQN
-        model = kind("MlpPolicy", env, bfloat16=self.precision == "bfloat16", **self.sb3_arguments(env))
+        arguments = {"bfloat16": self.precision == "bfloat16", **self.sb3_arguments(env)}
+        model: Trainer
+        if isinstance(self.algorithm, Td3):
+            model = FastTD3(
+                "MlpPolicy", env, saturation_penalty=self.algorithm.saturation_penalty, **arguments
+            )
+        else:
+            model = FastDQN("MlpPolicy", env, **arguments)
         # SB3's default logger makes a temporary folder for each run.
         model.set_logger(Logger(None, []))
         return model

@@ -13,6 +13,10 @@ from shiftlab.pipeline.training.trainer import Batch, Trainer
 
 
 class FastTD3(Trainer, TD3):
+    def __init__(self, *args: Any, saturation_penalty: float = 0, **kwargs: Any) -> None:
+        self.saturation_penalty = saturation_penalty
+        super().__init__(*args, **kwargs)
+
     def _setup_model(self) -> None:
         super()._setup_model()
         self.optimizers = {"actor": FlatAdam(self.actor), "critic": FlatAdam(self.critic)}
@@ -63,14 +67,15 @@ class FastTD3(Trainer, TD3):
         self.optimizers["critic"].step(learning_rate)
 
     def _actor_step(self, observations: Tensor, learning_rate: float) -> None:
-        """Descend −mean Q₁(s, μ(s))."""
+        """Descend mean (penalty·|u|² − Q₁(s, tanh u)), with u the actor's output before its tanh."""
         size, rows = observations.shape
         critic = self._critics[0]
         self._actor.refresh()
         critic.refresh()
         actor_trace = self._actor.forward(observations)
-        actions = actor_trace[-1].tanh_()
+        actions = actor_trace[-1].tanh()
         trace = critic.forward(torch.cat([observations, actions]))
         gradient = critic.backward(trace, trace[-1].fill_(-1 / rows), learn=False)[size:]
-        self._actor.backward(actor_trace, gradient.mul_(1 - actions.square()))
+        gradient.mul_(1 - actions.square()).add_(actor_trace[-1], alpha=2 * self.saturation_penalty / rows)
+        self._actor.backward(actor_trace, gradient)
         self.optimizers["actor"].step(learning_rate)

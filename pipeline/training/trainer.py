@@ -42,7 +42,7 @@ class Trainer(OffPolicyAlgorithm):
 
     def sample(self, rows: int) -> Batch:
         data = self.replay_buffer.sample(rows)
-        discounts = self.gamma * (1 - data.dones.T)
+        discounts = (self.gamma if data.discounts is None else data.discounts.T) * (1 - data.dones.T)
         observations, following = data.observations.float(), data.next_observations.float()
         return Batch(observations.T, data.actions.T, following.T, data.rewards.T, discounts)
 
