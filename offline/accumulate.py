@@ -78,7 +78,7 @@ def dimension_of(features: FeatureMap, data: Transitions) -> int:
 def _add_blocks(sums: MomentSums, chunk: Transitions, next_actions: Array, features: BlockFeatures) -> None:
     observations, following = share_states(chunk.observations, chunk.next_observations)
     states = features.of_states(observations)
-    width = states.shape[1]
+    blocks = np.arange(features.count * states.shape[1]).reshape(features.count, -1)
     pairs = chunk.actions.astype(np.int64) * features.count + next_actions
     for pair in np.unique(pairs):
         rows = np.flatnonzero(pairs == pair)
@@ -88,5 +88,5 @@ def _add_blocks(sums: MomentSums, chunk: Transitions, next_actions: Array, featu
             chunk.rewards[rows],
             states[following[rows]],
             chunk.terminated[rows],
-            offsets=(action * width, next_action * width),
+            places=(blocks[action], blocks[next_action]),
         )

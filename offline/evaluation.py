@@ -142,9 +142,10 @@ def _by_row(
     """How much the value moves with each row's target, and each row's TD error."""
     direction = occupancy_weights(moments, gamma, chosen.ridge, start)
     shares, errors = np.zeros((2, len(weighted.data)))
-    for rows, phi, reward, phi_next in returns(weighted, np.ones(len(shares), bool), policy, features, gamma):
-        shares[rows] = weighted.weights[rows] * (phi @ direction) / moments.weight
-        errors[rows] = reward + gamma * phi_next @ chosen.theta - phi @ chosen.theta
+    every = np.ones(len(shares), bool)
+    for rows, columns, phi, reward, phi_next in returns(weighted, every, policy, features, gamma):
+        shares[rows] = weighted.weights[rows] * (phi @ direction[columns]) / moments.weight
+        errors[rows] = reward + (gamma * phi_next - phi) @ chosen.theta[columns]
     return shares, errors
 
 

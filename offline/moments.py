@@ -115,13 +115,14 @@ class MomentSums:
         terminated: Array,
         weights: Array | None = None,
         *,
-        offsets: tuple[int, int] = (0, 0),
+        places: tuple[Array, Array] | None = None,
     ) -> None:
-        """Add rows whose φ and φ′ begin at columns `offsets` and are zero elsewhere."""
+        """Add rows. With `places`, φ and φ′ are given at those columns, and are zero elsewhere."""
         rows, current = _live_columns(phi)
         columns, following = _live_columns(phi_next)
         following[terminated.astype(bool)] = 0
-        rows, columns = rows + offsets[0], columns + offsets[1]
+        if places:
+            rows, columns = places[0][rows], places[1][columns]
         self.count += len(reward)
         self.rewards = (
             np.minimum(self.rewards[0], reward.astype(float).min(initial=np.inf)),
@@ -159,4 +160,9 @@ def _add_at(matrix: Array, rows: Array, columns: Array, block: Array) -> None:
 def _live_columns(phi: Array) -> tuple[Array, Array]:
     """The columns that are not all zero, and a float64 copy of them. ReLU layers have many that are."""
     live = np.flatnonzero((phi != 0).any(axis=0))
-    return live, (phi if len(live) == phi.shape[1] else phi.take(live, axis=1)).astype(np.float64)
+    return live, (phi if len(live) == phi.shape[1] else _columns(phi, live)).astype(np.float64)
+
+
+def _columns(phi: Array, live: Array) -> Array:
+    """Each memory order has its own fast way."""
+    return phi[:, live] if phi.flags.f_contiguous else phi.take(live, axis=1)

@@ -19,9 +19,10 @@ from shiftlab.offline.weights import MAX_ROWS, Weighted, accumulate_backward, we
 
 
 class Returns(NamedTuple):
-    """For some `rows` of a `Weighted`: φ, and the target as reward + γ·phi_nextᵀθ."""
+    """For some `rows` of a `Weighted`, in live `columns`: φ, and the target as reward + γ·phi_nextᵀθ."""
 
     rows: Array
+    columns: Array
     phi: Array
     reward: Array
     phi_next: Array
@@ -49,8 +50,10 @@ def weighted_folds(
     fold_of, dimension = data.units(FOLDS) % FOLDS, dimension_of(features, data)
     for fold in range(FOLDS):
         sums = MomentSums(dimension, product)
-        for rows, phi, reward, phi_next in returns(weighted, fold_of == fold, policy, features, gamma):
-            sums.add(phi, reward, phi_next, np.zeros(len(rows), bool), weighted.weights[rows])
+        for rows, columns, *terms in returns(weighted, fold_of == fold, policy, features, gamma):
+            phi, reward, phi_next = terms
+            ended = np.zeros(len(rows), bool)
+            sums.add(phi, reward, phi_next, ended, weighted.weights[rows], places=(columns, columns))
         # What a value can be follows from one step's rewards.
         bounds = float(data.rewards.min()), float(data.rewards.max())
         folds.append(replace(sums.total(), min_reward=bounds[0], max_reward=bounds[1]))
@@ -67,8 +70,11 @@ def returns(
         chunk = weighted.data[rows]
         onward = np.append(weighted.traces[rows[1:]] * (np.diff(rows) == 1), 0)
         phi = np.asarray(features(chunk.observations, chunk.actions))
-        steps = np.array(features(chunk.next_observations, policy(chunk.next_observations)), float)
+        following = np.asarray(features(chunk.next_observations, policy(chunk.next_observations)))
+        columns = np.flatnonzero((phi != 0).any(axis=0) | (following != 0).any(axis=0))
+        # LAPACK works down the columns.
+        phi, steps = phi.T[columns].T, following.T[columns].T.astype(float)
         steps[chunk.terminated] = 0
         steps[:-1] -= onward[:-1, None] * phi[1:]
         reward = accumulate_backward(gamma * onward, chunk.rewards)
-        yield Returns(rows, phi, reward, accumulate_backward(gamma * onward, steps))
+        yield Returns(rows, columns, phi, reward, accumulate_backward(gamma * onward, steps))

@@ -76,6 +76,8 @@ def accumulate_backward(factors: Array, values: Array) -> Array:
     """yₜ = valuesₜ + factorsₜ·yₜ₊₁, for values (n,) or (n, d): a bidiagonal system."""
     bands = np.ones((2, len(factors)))
     bands[0, 1:] = -factors[:-1]
+    if values.size == 0:
+        return values
     solved: Array = lapack.dtbtrs(bands, values.reshape(len(factors), -1), diag="U")[0]
     return solved.reshape(values.shape)
 

@@ -99,12 +99,17 @@ class Experiment:
     def fits(self) -> list[FitRecord]:
         config = self.job.config
         found: list[FitRecord] = []
-        for features, plain in self.fitters.items():
+        fitters = {
+            estimator: estimate.weighted(self.fitters, method)
+            if plugins.load(method.function) is reweighted
+            else self.fitters
+            for estimator, method in config.estimators.items()
+        }
+        for features in self.fitters:
             for estimator, method in config.estimators.items():
                 log.debug("estimate: %s on %s", estimator, features)
-                fitter = plain.weighted(method) if plugins.load(method.function) is reweighted else plain
                 for ridge in config.ridge if plugins.wanted(method, ["ridge"]) else [None]:
-                    found += self._records(fitter, estimator, ridge)
+                    found += self._records(fitters[estimator][features], estimator, ridge)
         return found
 
     def _records(self, fitter: estimate.Fitter, estimator: str, ridge: float | None) -> Iterator[FitRecord]:

@@ -1,16 +1,18 @@
 """Weighted moments, diagnostics and the offline choice of λ. Nothing here is given a true value."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from shiftlab.features.device import product_on
+from shiftlab.features.networks import Agent
 from shiftlab.offline import assess, lstd
 from shiftlab.offline.assessment import Assessment
 from shiftlab.offline.moments import union
 from shiftlab.offline.reweighting import weighted_folds
-from shiftlab.offline.weights import weigh
+from shiftlab.offline.weights import Weighted, weigh
 from shiftlab.pipeline.artifacts import Artifact, Content, write_json
 from shiftlab.pipeline.formats import Shards, load_agent, load_arrays, load_folds, load_notes, save_folds
 from shiftlab.pipeline.seeds import as_integer
@@ -21,21 +23,24 @@ FOUND = "found.json"
 
 
 def weighted_moments(
-    features: Features, method: Method, name: str, policy: Content, rows: Sequence[Artifact]
-) -> Artifact:
-    """Weights depend on the whole mixture, so these do not add across segments."""
-    job, gamma = features.job, features.job.config.gamma
+    maps: Sequence[Features], method: Method, name: str, policy: Content, rows: Sequence[Artifact]
+) -> list[Artifact]:
+    """Under each map. Weights depend on the whole mixture, so these do not add across segments."""
+    job, gamma = maps[0].job, maps[0].job.config.gamma
 
-    def build(folder: Path) -> None:
+    @cache
+    def weighed() -> tuple[Agent, Weighted]:
         agent, seed = load_agent(policy.path).to(job.feature_device), as_integer(job.stream("estimate"))
-        weighted = weigh(
-            Shards([part.path for part in rows]), agent, agent.actions, gamma, seed, **method.parameters
-        )
+        shards = Shards([part.path for part in rows])
+        return agent, weigh(shards, agent, agent.actions, gamma, seed, **method.parameters)
+
+    def build(features: Features, folder: Path) -> None:
+        agent, weighted = weighed()
         folds = weighted_folds(weighted, agent, features.map, gamma, product_on(job.feature_device))
         save_folds(folder / MOMENTS, folds, weighted.mismatch)
 
-    inputs = {"policy": policy, **numbered("rows", rows)}
-    return features.get("moments", f"weighted-{name}", inputs, build, {"gamma": gamma, **method.parameters})
+    inputs, settings = {"policy": policy, **numbered("rows", rows)}, {"gamma": gamma, **method.parameters}
+    return [each.get("moments", f"weighted-{name}", inputs, partial(build, each), settings) for each in maps]
 
 
 def assessments(
@@ -61,7 +66,7 @@ def other_value(
     features: Features, method: Method, name: str, policy: Content, rows: Sequence[Artifact], states: Content
 ) -> float | None:
     """Another policy's mean value at the start states, in the target's features; None if it diverges."""
-    config, moments = features.job.config, weighted_moments(features, method, name, policy, rows)
+    config, (moments,) = features.job.config, weighted_moments([features], method, name, policy, rows)
 
     def build(folder: Path) -> None:
         folds, mismatch = load_folds(moments.path / MOMENTS), load_notes(moments.path / MOMENTS)["mismatch"]

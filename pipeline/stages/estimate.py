@@ -62,17 +62,6 @@ class Fitter:
             for name, dataset in self.datasets.items()
         }
 
-    def weighted(self, method: Method) -> "Fitter":
-        """The same with the moments of `reweighted`, which are stored so that each λ need not read rows."""
-        datasets = {
-            name: Dataset(
-                dataset.rows,
-                [weighted_moments(self.features, method, name, self.features.target, dataset.rows)],
-            )
-            for name, dataset in self.datasets.items()
-        }
-        return replace(self, datasets=datasets)
-
     def fit(self, method: Method, dataset: str, ridge: Any) -> Fit:
         job, moments = self.features.job, self.moments[dataset]
         gamma, seed = job.config.gamma, as_integer(job.stream("estimate"))
@@ -113,6 +102,17 @@ class Fitter:
             f"{method.function} must return weights ({phi.shape[1]},) or (rounds, {phi.shape[1]}), "
             "or a function from observations (n, k) to values (n,)"
         )
+
+
+def weighted(fitters: Mapping[str, Fitter], method: Method) -> dict[str, Fitter]:
+    """The same with the moments of `reweighted`, which are stored so that each λ need not read rows."""
+    first, maps = next(iter(fitters.values())), [fitter.features for fitter in fitters.values()]
+    datasets: dict[str, dict[str, Dataset]] = {features: {} for features in fitters}
+    for name, dataset in first.datasets.items():
+        made = weighted_moments(maps, method, name, first.features.target, dataset.rows)
+        for features, moments in zip(fitters, made, strict=True):
+            datasets[features][name] = Dataset(dataset.rows, [moments])
+    return {features: replace(fitter, datasets=datasets[features]) for features, fitter in fitters.items()}
 
 
 def fits(fitter: Fitter, estimator: str, ridge: float | None, truth: Artifact) -> Artifact:
