@@ -10,7 +10,17 @@ import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 
-from shiftlab.reports import figures, findings, records, repair, representations, tables, theory, trust
+from shiftlab.reports import (
+    claims,
+    figures,
+    findings,
+    records,
+    repair,
+    representations,
+    tables,
+    theory,
+    trust,
+)
 from shiftlab.reports.drawing import STYLE, save_drawings
 from shiftlab.reports.page import write_page
 from shiftlab.reports.results import KEYS, Study, studies
@@ -71,7 +81,7 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         made.append(tables.policy_comparison(study))
     if study.random_datasets:
         made.append(tables.lstd_table(study))
-    made += [representations.table(study), *repair.tables(study), *trust.tables(study)]
+    made += [*claims.tables(study), representations.table(study), *repair.tables(study), *trust.tables(study)]
     (out / "tables" / folder).mkdir(parents=True, exist_ok=True)
     for table in made:
         replace(table, data=table.data.assign(**study.setting)).write(out / "tables" / folder)

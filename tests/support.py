@@ -10,7 +10,9 @@ import torch
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Discrete
 from shiftlab.pipeline.cli import main
-from shiftlab.reports import records
+from shiftlab.pipeline.config import Sweep
+from shiftlab.reports import records, trust
+from shiftlab.reports.records import FitRecord, Outcome, Record
 from shiftlab.reports.results import studies
 
 TINY = [
@@ -30,6 +32,33 @@ TINY = [
     "pick.gamma=0.9",
     "truth.episodes=5",
 ]
+
+
+CONFIG = Sweep.compose([], None, multirun=False).jobs[0].resolved()
+ASSESSED = dict.fromkeys(trust.DIAGNOSTICS, 0.5)
+
+
+def made_up_job(errors, seed=0, gap=(5, 1), weaker=None, selected=1e-3, **settings):
+    """`errors` maps (estimator, dataset, λ) to the error at every state. Every true value is 100."""
+    fits = []
+    for (estimator, dataset, ridge), error in errors.items():
+        row = {"features": "last_layer", "dataset": dataset, "estimator": estimator, "ridge": ridge}
+        status, verdict = ("unstable", "unusable") if error > 1e3 else ("ok", "reliable")
+        row |= {"rmse": error, "start_rmse": error, "true_value": 100.0, "status": status, "verdict": verdict}
+        row |= ASSESSED | {"selected": ridge == selected and status == "ok"}
+        fits.append(FitRecord(row, np.array([100.0, error]), np.full((2, 3), 100.0 + error)))
+    about = {
+        "algorithm": "DQN",
+        "train_steps": 9,
+        "mean_return": 1,
+        "picked": {"target": {"step": 9, "value": 1}, "random": {"value": 0}},
+        "bandwidths": {},
+        "floors": {"last_layer": 0.5},
+        "gaps": {"weaker_1": {"gap": gap[0], "gap_se": gap[1]}},
+        "weaker_estimates": {"features": "last_layer", "values": {"weaker_1": weaker}} if weaker else {},
+    }
+    outcome = Outcome(about, fits, np.full((2, 3), 100.0), np.zeros((2, 3)))
+    return Record(CONFIG | {"seed": seed} | settings, {}, outcome)
 
 
 def shiftlab(*arguments):

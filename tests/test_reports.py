@@ -6,39 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import error_line, shiftlab
+from support import CONFIG, error_line, made_up_job, shiftlab
 
-from shiftlab.pipeline.config import Sweep
 from shiftlab.reports import findings, records, repair, tables, trust
 from shiftlab.reports.build import build_report
-from shiftlab.reports.records import FitRecord, Outcome, Record
 from shiftlab.reports.results import studies
-
-CONFIG = Sweep.compose([], None, multirun=False).jobs[0].resolved()
-ASSESSED = dict.fromkeys(trust.DIAGNOSTICS, 0.5)
-
-
-def job(errors, seed=0, gap=(5, 1), weaker=None, selected=1e-3, **settings):
-    """`errors` maps (estimator, dataset, λ) to the error at every state. Every true value is 100."""
-    fits = []
-    for (estimator, dataset, ridge), error in errors.items():
-        row = {"features": "last_layer", "dataset": dataset, "estimator": estimator, "ridge": ridge}
-        status, verdict = ("unstable", "unusable") if error > 1e3 else ("ok", "reliable")
-        row |= {"rmse": error, "start_rmse": error, "true_value": 100.0, "status": status, "verdict": verdict}
-        row |= ASSESSED | {"selected": ridge == selected and status == "ok"}
-        fits.append(FitRecord(row, np.array([100.0, error]), np.full((2, 3), 100.0 + error)))
-    about = {
-        "algorithm": "DQN",
-        "train_steps": 9,
-        "mean_return": 1,
-        "picked": {"target": {"step": 9, "value": 1}, "random": {"value": 0}},
-        "bandwidths": {},
-        "floors": {"last_layer": 0.5},
-        "gaps": {"weaker_1": {"gap": gap[0], "gap_se": gap[1]}},
-        "weaker_estimates": {"features": "last_layer", "values": {"weaker_1": weaker}} if weaker else {},
-    }
-    outcome = Outcome(about, fits, np.full((2, 3), 100.0), np.zeros((2, 3)))
-    return Record(CONFIG | {"seed": seed} | settings, {}, outcome)
 
 
 def report(*jobs):
@@ -52,7 +24,13 @@ def test_the_oracle_has_the_lowest_mean_and_a_diverged_seed_stays_in():
     def errors(small, large):
         return {("fqi", "target", 1e-3): small, ("fqi", "target", 0.1): large}
 
-    (study,) = studies([job(errors(1, 4)), job(errors(1, 6), seed=1), job(errors(np.inf, 11), seed=2)])
+    (study,) = studies(
+        [
+            made_up_job(errors(1, 4)),
+            made_up_job(errors(1, 6), seed=1),
+            made_up_job(errors(np.inf, 11), seed=2),
+        ]
+    )
     (best,) = study.oracle.values()
     assert (best.ridge, best.rmse_mean, best.rmse_median) == (0.1, pytest.approx(7), 6)
     assert best.rmse_sd == pytest.approx(np.sqrt(13))
@@ -70,7 +48,7 @@ def test_the_oracle_has_the_lowest_mean_and_a_diverged_seed_stays_in():
     ],
 )
 def test_table_6_2(error, gap, verdict, shown):
-    (study,) = studies([job({("fqi", "target+weaker_1", 1e-3): error}, gap=gap)])
+    (study,) = studies([made_up_job({("fqi", "target+weaker_1", 1e-3): error}, gap=gap)])
     table = tables.policy_comparison(study)
     assert table.data.verdict.item() == verdict
     assert table.rows[0].cells[0].text.startswith(shown)
@@ -79,7 +57,7 @@ def test_table_6_2(error, gap, verdict, shown):
 
 @pytest.mark.parametrize(("mixed", "words"), [(3, "made FQI clearly worse"), (1.1, "did not make")])
 def test_the_headline_follows_the_results(mixed, words):
-    (study,) = studies([job({("fqi", "target", 1e-3): 1, ("fqi", "target+2x_random", 1e-3): mixed})])
+    (study,) = studies([made_up_job({("fqi", "target", 1e-3): 1, ("fqi", "target+2x_random", 1e-3): mixed})])
     assert words in findings.headline(study)
 
 
@@ -91,7 +69,7 @@ def test_offline_choices_are_scored_against_the_oracle():
         ("reweighted", "target+2x_random", 1e-3): 2.6,
         ("reweighted", "target+1x_random", 1e-3): np.inf,
     }
-    (study,) = studies([job(errors, weaker=103)])
+    (study,) = studies([made_up_job(errors, weaker=103)])
     cells = repair.cells(study).set_index("dataset")
     assert list(cells.repaired[1:]) == [True, False, False]
     assert list(cells.diverged) == [0, 0, 0, 1]
@@ -108,7 +86,9 @@ def test_growth_is_measured_before_any_overflow():
 
 def test_a_sweep_averages_only_seeds():
     jobs = [
-        job({("lstd", "target", 1e-3): 100 * gamma + samples + seed}, seed, gamma=gamma, samples=samples)
+        made_up_job(
+            {("lstd", "target", 1e-3): 100 * gamma + samples + seed}, seed, gamma=gamma, samples=samples
+        )
         for gamma in (0.5, 0.9)
         for samples in (100, 200)
         for seed in (0, 1)
@@ -127,7 +107,7 @@ def test_a_sweep_averages_only_seeds():
 
 def test_users_names_stay_text_and_the_page_needs_no_network():
     name = r"=<i>$\x_1&"
-    page = report(job({(name, "target", 1e-3): np.inf}, env=CONFIG["env"] | {"name": name}))
+    page = report(made_up_job({(name, "target", 1e-3): np.inf}, env=CONFIG["env"] | {"name": name}))
     assert "<i>" not in page
     assert "=&lt;i&gt;" in page
     assert not re.search(r'(src|href)="https?:', page)
@@ -145,7 +125,7 @@ def test_the_theory_stands_alone_or_joins_a_run(capsys):
     ]
     assert shiftlab("theory", *small, "out=alone") == 0
     assert pd.read_csv("alone/tables/theory.csv").predicted[0] == pytest.approx(np.sqrt(2 * 0.75 * 4 / 2000))
-    records.write(Path("run/jobs/0"), job({("lstd", "target", 1e-3): 1}))
+    records.write(Path("run/jobs/0"), made_up_job({("lstd", "target", 1e-3): 1}))
     assert shiftlab("theory", *small, "out=run") == 0
     assert {"theory.csv", "main.csv"} <= {path.name for path in Path("run/tables").iterdir()}
     assert "even" in error_line(capsys, "theory", "theory.dimension=7")
