@@ -64,6 +64,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     report.set_defaults(handler=_report)
 
+    pack = command("pack", "add runs' results to a small folder to share, which `report` reads")
+    pack.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    pack.add_argument("--to", type=Path, required=True, metavar="DIR")
+    pack.set_defaults(handler=_pack)
+
     _add_evaluate(command("evaluate", "estimate your own policies' values from your own logs"))
 
     export = command(
@@ -157,6 +162,12 @@ def _report(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.publish import report_again
 
     report_again(options.runs, options.out)
+
+
+def _pack(options: argparse.Namespace) -> None:
+    from shiftlab.pipeline.pack import pack
+
+    pack(options.runs, options.to)
 
 
 def _theory(options: argparse.Namespace) -> None:

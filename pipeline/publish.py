@@ -47,9 +47,9 @@ def report_again(runs: Sequence[Path], out: Path | None) -> None:
     """The report of finished or partial runs, from their folders alone."""
     theories = [run / records.THEORY for run in runs]
     for run, file in zip(runs, theories, strict=True):
-        if not (_jobs(run) or file.exists()):
+        if not (jobs_of(run) or file.exists()):
             raise InputError(f"{run} is not a run folder: it has no jobs/*/{records.RECORD}")
-    jobs, theory_file = [job for run in runs for job in _jobs(run)], max(theories, key=Path.exists)
+    jobs, theory_file = [job for run in runs for job in jobs_of(run)], max(theories, key=Path.exists)
     with about("report"):
         if sum(records.read(job).outcome is not None for job in jobs) == 0 and not theory_file.exists():
             raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")
@@ -74,12 +74,12 @@ def report_theory(config: Config) -> None:
         if file.exists() and file.read_bytes() != made.read_bytes():
             set_aside(out, [file])
         copy_whole(made, file)
-        publish(_jobs(out), file, out, config.store)
+        publish(jobs_of(out), file, out, config.store)
 
 
-def _jobs(run: Path) -> list[Path]:
+def jobs_of(run: Path) -> list[Path]:
     found = [path.parent for path in run.glob(f"jobs/*/{records.RECORD}")]
-    return sorted(found, key=lambda job: (len(job.name), job))
+    return sorted(found, key=lambda job: (len(job.name), job)) + sorted(run.glob("jobs/[!.]*.zip"))
 
 
 @contextmanager
@@ -101,11 +101,16 @@ def set_aside(out: Path, paths: Sequence[Path]) -> None:
 
 
 def copy_whole(source: Path, destination: Path) -> None:
+    write_whole(source.read_bytes(), destination)
+
+
+def write_whole(content: bytes, destination: Path) -> None:
     """A kill or a full disk leaves the old file or the new one, never part of one."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     draft = destination.with_name(f".draft-{uuid.uuid4().hex[:8]}")
     try:
-        shutil.copyfile(source, draft).replace(destination)
+        draft.write_bytes(content)
+        draft.replace(destination)
     finally:
         draft.unlink(missing_ok=True)
 

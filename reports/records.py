@@ -1,6 +1,9 @@
 """What a job leaves in its folder of a run. A report needs nothing else."""
 
+import io
 import json
+import lzma
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,11 +12,19 @@ from typing import Any
 
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 FORMAT = 1
 RECORD, ARRAYS = "job.json", "arrays.safetensors"
 THEORY = "theory.json"
+UNREADABLE = (
+    UnicodeDecodeError,
+    json.JSONDecodeError,
+    SafetensorError,
+    zipfile.BadZipFile,
+    lzma.LZMAError,
+    EOFError,
+)
 
 
 class RecordError(ValueError):
@@ -57,12 +68,30 @@ class Record:
         return f"{self.env}/{self.config['seed']}"
 
 
-def record_files(folder: Path) -> list[Path]:
-    return [folder / name for name in (RECORD, ARRAYS) if (folder / name).exists()]
+def record_files(job: Path) -> list[Path]:
+    return [file for file in (job, job / RECORD, job / ARRAYS) if file.is_file()]
 
 
 def write(folder: Path, record: Record) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    for name, content in _contents(record).items():
+        draft = folder / f"{name}.draft"
+        draft.write_bytes(content)
+        draft.replace(folder / name)
+
+
+def packed(record: Record) -> bytes:
+    """A zip of the job's folder, which `read` takes in its place."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in _contents(record).items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_LZMA)
+    return buffer.getvalue()
+
+
+def _contents(record: Record) -> dict[str, bytes]:
+    """The record comes last, as it vouches for the arrays."""
+    contents = {}
     described = {
         "format": FORMAT,
         "config": record.config,
@@ -73,19 +102,17 @@ def write(folder: Path, record: Record) -> None:
         arrays = {"true_values": outcome.true_values, "true_errors": outcome.true_errors}
         for index, fit in enumerate(outcome.fits):
             arrays |= {f"curve_{index}": fit.curve, f"predictions_{index}": fit.predictions}
-        (folder / ARRAYS).write_bytes(save(arrays))
+        contents[ARRAYS] = save(arrays)
         described |= {"about": outcome.about, "fits": [fit.row for fit in outcome.fits]}
-    # The record comes last and whole, as it vouches for the arrays.
-    draft = folder / f"{RECORD}.draft"
-    draft.write_text(json.dumps(described, indent=1), encoding="utf-8")
-    draft.replace(folder / RECORD)
+    return contents | {RECORD: json.dumps(described, indent=1).encode()}
 
 
-def read(folder: Path) -> Record:
-    with _described(folder / RECORD) as described:
-        outcome = None
+def read(job: Path) -> Record:
+    with _whole(job):
+        folder = zipfile.Path(io.BytesIO(job.read_bytes())) if job.is_file() else job
+        described, outcome = _described((folder / RECORD).read_bytes(), job / RECORD), None
         if "fits" in described:
-            arrays = load_file(folder / ARRAYS)
+            arrays = load((folder / ARRAYS).read_bytes())
             fits = [
                 FitRecord(row, arrays[f"curve_{index}"], arrays[f"predictions_{index}"])
                 for index, row in enumerate(described["fits"])
@@ -95,16 +122,21 @@ def read(folder: Path) -> Record:
 
 
 def read_theory(path: Path) -> dict[str, Any]:
-    with _described(path) as described:
+    with _whole(path.parent):
+        described = _described(path.read_bytes(), path)
         return {name: described[name] for name in ("settings", "rows")}
 
 
+def _described(content: bytes, path: Path) -> Any:
+    described = json.loads(content)
+    if described["format"] > FORMAT:
+        raise RecordError(f"{path} has run format {described['format']}; this shiftlab reads {FORMAT}")
+    return described
+
+
 @contextmanager
-def _described(path: Path) -> Iterator[Any]:
+def _whole(path: Path) -> Iterator[None]:
     try:
-        described = json.loads(path.read_bytes())
-        if described["format"] > FORMAT:
-            raise RecordError(f"{path} has run format {described['format']}; this shiftlab reads {FORMAT}")
-        yield described
-    except (OSError, KeyError, TypeError, UnicodeDecodeError, json.JSONDecodeError, SafetensorError) as error:
-        raise RecordError(f"{path.parent} is damaged ({type(error).__name__}: {error})") from error
+        yield
+    except (OSError, KeyError, TypeError, *UNREADABLE) as error:
+        raise RecordError(f"{path} is damaged ({type(error).__name__}: {error})") from error
