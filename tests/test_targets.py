@@ -13,7 +13,14 @@ from shiftlab.pipeline import targets
 from shiftlab.pipeline.config import Sweep
 from shiftlab.pipeline.formats import load_agent
 
-GOALS = {"cartpole": 195, "mountaincar": -110, "halfcheetah": 9000}
+GOALS = {
+    "cartpole": 195,
+    "mountaincar": -110,
+    "hopper": 3000,
+    "walker2d": 3500,
+    "halfcheetah": 9000,
+    "ant": 3500,
+}
 USE = ["run", "targets=mine", "until=estimate", "features=last_layer", "estimators=lstd"]
 USE += [each for each in TINY if not each.startswith(("train.", "pick."))]
 
