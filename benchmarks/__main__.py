@@ -38,7 +38,7 @@ parser.add_argument(
     metavar="NAME",
     help=f"default: {', '.join(BENCHMARKS)}; on request: {', '.join(SLOW)}",
 )
-parser.add_argument("--store", type=Path, default=Path("store"), help="reuses the quick profile's work")
+parser.add_argument("--store", type=Path, default=Path("store"), help="keeps trained networks and data")
 parser.add_argument("--repeats", type=int, default=5)
 options = parser.parse_args()
 if unknown := set(options.names) - set(EVERY):

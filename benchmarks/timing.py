@@ -10,6 +10,8 @@ from shiftlab.pipeline.config import Sweep
 from shiftlab.pipeline.experiment import Experiment
 from shiftlab.pipeline.stages.job import Job
 
+WORKLOAD = ("device=cpu", "targets=train", "samples=50000", "features.fourier.dimension=256")
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -18,8 +20,8 @@ class Bench:
     cores: list[int]
 
     def experiment(self, *overrides: str) -> Experiment:
-        """A job of the quick profile, so that networks are trained ones."""
-        sweep = Sweep.compose([f"store={self.store}", "device=cpu", *overrides], None, multirun=False)
+        """A job that trains its networks as the quick profile would."""
+        sweep = Sweep.compose([f"store={self.store}", *WORKLOAD, *overrides], None, multirun=False)
         return Experiment(Job(sweep.jobs[0]))
 
     def compare(self, work: str, unit: str, rates: Mapping[str, Callable[[], float]]) -> None:
