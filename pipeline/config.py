@@ -5,7 +5,7 @@ import re
 import subprocess
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from shiftlab.pipeline import targets
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import PARAMETERS, PATH_KEYS, Config, key_of, parse
 from shiftlab.pipeline.workers import follow
@@ -59,7 +60,11 @@ class Sweep:
         batch = BasicSweeper.split_arguments(parsed, None)[0]
         if reproduce:
             batch = [job for overrides in batch for job in _repetitions(hydra, overrides)]
-        return cls(hydra, batch, [_config(hydra, overrides) for overrides in batch])
+        jobs = [_config(hydra, overrides) for overrides in batch]
+        if config_dir and "targets" not in map(key_of, batch[0]):
+            for job in {repr((job.env, job.train, job.pick)): job for job in jobs}.values():
+                _check_unused_training(hydra, job)
+        return cls(hydra, batch, jobs)
 
     def show(self) -> str:
         return OmegaConf.to_yaml(self.jobs[0].resolved())
@@ -113,10 +118,23 @@ def _start(config_dir: Path | None) -> Hydra:
 def _with_targets(arguments: Sequence[str]) -> Sequence[str]:
     """Whoever says how to train or pick wants that done."""
     given = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    training = [key for key in given if key.startswith(("train.", "pick.")) and key not in ANY_TARGETS]
+    training = [key for key in given if key.partition(".")[0] in ("train", "pick") and key not in ANY_TARGETS]
     if training and given.get("targets", "train") != "train":
         raise InputError(f"{training[0]}: has no effect on ready-made targets; allowed with targets=train")
     return [*arguments, "targets=train"] if training else arguments
+
+
+def _check_unused_training(hydra: Hydra, job: Config) -> None:
+    """A user's file that says how to train may or may not mean the tasks that have shipped targets."""
+    if job.targets != "shipped" or not targets.chosen(job):
+        return
+    stock = (_config(hydra, [f"env={job.env.name}", f"profile={name}"]) for name in ("quick", "paper"))
+    train = replace(job.train, save_minutes=0, keep_state=False)
+    if (train, job.pick) not in ((replace(each.train, save_minutes=0), each.pick) for each in stock):
+        raise InputError(
+            f"your train or pick settings have no effect on the shipped {job.env.name} targets; "
+            "add targets=train to use those settings, or targets=shipped to go without"
+        )
 
 
 def _quoted(text: str) -> str:

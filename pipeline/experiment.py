@@ -31,6 +31,10 @@ class Experiment:
 
     def run(self) -> Outcome | None:
         """Every stage up to `until`, and the results if that includes the estimates."""
+        if self.ready_made:
+            log.info("using ready-made target %s; targets=train would train one", self.ready_made.name)
+        elif self.job.config.targets == "shipped" and not self.job.config.env.checkpoint:
+            log.info("no shipped target fits this task and pick.fractions, so it trains its own")
         outputs = ("checkpoints", "policies", "truths", "data", "fitters", "fits")
         for stage, output in zip(STAGES, outputs, strict=False):
             log.debug("%s: starting", stage)

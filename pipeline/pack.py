@@ -1,5 +1,7 @@
 """Runs' results in a small folder to share, which `shiftlab report` reads like a run."""
 
+import json
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -9,8 +11,9 @@ import numpy as np
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
-from shiftlab.pipeline.publish import MARKER, copy_whole, jobs_of, write_whole
+from shiftlab.pipeline.publish import MARKER, copy_whole, jobs_of, jobs_of_all, write_whole
 from shiftlab.reports import records
+from shiftlab.reports.results import studies
 from shiftlab.reports.text import counted, slug
 
 CURVE_BITS, PREDICTION_BITS = 11, 22
@@ -20,30 +23,39 @@ def pack(runs: Sequence[Path], to: Path) -> None:
     """Add the runs' finished jobs to those in `to`. A job is named by its content, so none is replaced."""
     if (to / MARKER).exists():
         raise InputError(f"--to: {to} is a run folder; choose another")
-    jobs = [job for run in runs for job in jobs_of(run)]
+    jobs = jobs_of_all(runs)
     with about("pack"):
-        finished = [record for record in map(records.read, jobs) if record.outcome]
+        found = list(map(records.read, jobs))
+        finished = [_shareable(record) for record in found if record.outcome]
+        # Jobs that clash would leave a folder that no report can read.
+        for study in studies([*map(records.read, jobs_of(to)), *finished]):
+            _ = study.fits
     if not finished:
         raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")
     for record in finished:
-        content = records.packed(_shareable(record))
+        content = records.packed(record)
         name = f"{slug(record.env)}-{record.config['seed']}-{sha256(content).hexdigest()[:8]}.zip"
         write_whole(content, to / "jobs" / name)
-    for theory in (run / records.THEORY for run in runs):
-        if theory.exists() and not (to / records.THEORY).exists():
-            copy_whole(theory, to / records.THEORY)
-    left = f", and left out {len(jobs) - len(finished)} unfinished" if len(jobs) > len(finished) else ""
-    print(f"Packed {counted(len(finished), 'job')} into {to}{left}")
+    print(f"Packed {counted(len(finished), 'job')} into {to}")
+    for record in found:
+        if not record.outcome:
+            print(f"Left out {record.label}, which {'failed' if record.error else 'has not finished'}")
+    for theory in filter(Path.exists, (run / records.THEORY for run in runs)):
+        if not (kept := to / records.THEORY).exists():
+            copy_whole(theory, kept)
+        elif kept.read_bytes() != theory.read_bytes():
+            print(f"Left out {theory}, as {kept} holds another")
 
 
 def _shareable(record: records.Record) -> records.Record:
-    """Without the run's own folders, and with short mantissas, which compress."""
+    """With no trace of the working folder, and with short mantissas, which compress."""
     assert record.outcome
     fits = [
         replace(fit, curve=_cut(fit.curve, CURVE_BITS), predictions=_cut(fit.predictions, PREDICTION_BITS))
         for fit in record.outcome.fits
     ]
-    config = {**record.config, "store": None, "out": None}
+    here = json.dumps(f"{Path.cwd()}{os.sep}").removesuffix('"')
+    config = json.loads(json.dumps({**record.config, "store": None, "out": None}).replace(here, '"'))
     return replace(record, config=config, outcome=replace(record.outcome, fits=fits))
 
 

@@ -46,10 +46,7 @@ def publish(jobs: Sequence[Path], theory_file: Path, out: Path, store: Path) -> 
 def report_again(runs: Sequence[Path], out: Path | None) -> None:
     """The report of finished or partial runs, from their folders alone."""
     theories = [run / records.THEORY for run in runs]
-    for run, file in zip(runs, theories, strict=True):
-        if not (jobs_of(run) or file.exists()):
-            raise InputError(f"{run} is not a run folder: it has no jobs/*/{records.RECORD}")
-    jobs, theory_file = [job for run in runs for job in jobs_of(run)], max(theories, key=Path.exists)
+    jobs, theory_file = jobs_of_all(runs), max(theories, key=Path.exists)
     with about("report"):
         if sum(records.read(job).outcome is not None for job in jobs) == 0 and not theory_file.exists():
             raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")
@@ -75,6 +72,13 @@ def report_theory(config: Config) -> None:
             set_aside(out, [file])
         copy_whole(made, file)
         publish(jobs_of(out), file, out, config.store)
+
+
+def jobs_of_all(runs: Sequence[Path]) -> list[Path]:
+    for run in runs:
+        if not (jobs_of(run) or (run / records.THEORY).exists()):
+            raise InputError(f"{run} is not a run folder: it has no jobs/*/{records.RECORD}")
+    return [job for run in runs for job in jobs_of(run)]
 
 
 def jobs_of(run: Path) -> list[Path]:

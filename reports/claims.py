@@ -51,10 +51,8 @@ class Evidence:
         return _ratio(worst, self.fits(FQI, "target").rmse)
 
     def ridge_effect(self) -> "pd.Series[Any]":
-        mixed, alone = (self.fits(FQI, name, False).rmse.groupby("seed") for name in (MOST_RANDOM, "target"))
-        if mixed.size().min() < 2:
-            raise NotRunError("one λ")
-        return _ratio(mixed.max() - mixed.min(), alone.max() - alone.min())
+        errors = self.fits(FQI, MOST_RANDOM, at_oracle=False).rmse.groupby("seed")
+        return _ratio((errors.max() - errors.min())[errors.size() > 1], self.fits(FQI, "target").rmse)
 
     def failed_comparisons(self) -> "pd.Series[Any]":
         failed = []
@@ -106,7 +104,7 @@ RULE = (
     f"Random data, Fourier, LSTD: the RMSE with 2× random data is over {HARM}× that on D*. "
     "Weaker policies: the same, for the median of the four mixtures. "
     f"Exponential: at some λ and mixture the spectral radius is at least 1 and the RMSE over {BLOW_UP:,}× "
-    f"that on D*. λ: the range of RMSE across λ with 2× random data is over {HARM}× the range on D*. "
+    f"that on D*. λ: the range of RMSE across λ with 2× random data is over {HARM}× the RMSE on D*. "
     "Ranking: the RMSE at the start states reaches the gap for at least 3 of the 4 weaker policies."
 )
 
@@ -123,6 +121,8 @@ def judged(study: Study) -> Iterator[dict[str, Any]]:
             try:
                 measures = claim.measure(Evidence(study, env))
             except NotRunError:
+                continue
+            if measures.empty:
                 continue
             showing = int((measures > claim.threshold).sum())
             yield {

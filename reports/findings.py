@@ -127,6 +127,9 @@ def scale(study: Study) -> list[Sequence[str]]:
             str(chapter.STATES),
         ),
     ]
+    truths = [config["truth"] for config in configs]
+    gaps = (min(each.get("gap_episodes") or each["episodes"], each["episodes"]) for each in truths)
+    rows.append(("Start states behind a gap", _values(gaps), str(chapter.STATES)))
     for algorithm in ("DQN", "TD3"):
         if steps := [
             outcome.about["train_steps"] for _, outcome in done if outcome.about["algorithm"] == algorithm

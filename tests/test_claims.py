@@ -53,8 +53,18 @@ def test_each_claim_has_its_measure():
         "random": (6 / 2, "holds"),
         "weaker": ((3 + 5) / 2 / 2, "holds"),
         "exponential": (5006 / 2, "holds"),
-        "ridge": ((5006 - 6) / (4 - 2), "holds"),
+        "ridge": ((5006 - 6) / 2, "holds"),
         "ranking": (2, "does not"),
         "lstd": (1.1, "does not"),
     }
     assert judged([errors] * 3, gap=3)["ranking"]["verdict"] == "holds"
+
+
+@pytest.mark.parametrize(
+    ("alone", "mixed", "verdict"), [(1 + 1e-9, 1 + 1e-7, "does not"), (np.inf, np.inf, "holds")]
+)
+def test_ridge_matters_by_the_size_of_its_effect(alone, mixed, verdict):
+    one = {("fqi", "target", 0.1): 1, ("fqi", "target+2x_random", 0.1): 1}
+    two = one | {("fqi", "target", 1e-3): alone, ("fqi", "target+2x_random", 1e-3): mixed}
+    found = judged([two, two, two, one])["ridge"]
+    assert (found["verdict"], found["seeds"]) == (verdict, 3)

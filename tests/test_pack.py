@@ -11,7 +11,10 @@ from shiftlab.reports import records
 
 def write_run(name, seed, error):
     errors = {("fqi", "target", 1e-3): np.pi, ("fqi", "target+2x_random", 1e-3): error}
-    records.write(Path(name, "jobs/0"), made_up_job(errors, seed, store="/home/someone/store"))
+    records.write(
+        Path(name, "jobs/0"),
+        made_up_job(errors, seed, store="/someone/store", targets=str(Path("mine").absolute())),
+    )
 
 
 def test_packs_add_up_and_give_the_runs_results():
@@ -20,7 +23,7 @@ def test_packs_add_up_and_give_the_runs_results():
     for run in "aba":
         assert shiftlab("pack", run, "--to", "pack") == 0
     first, second = map(records.read, sorted(Path("pack/jobs").iterdir()))
-    assert "someone" not in str(first.config)
+    assert (first.config["store"], first.config["targets"]) == (None, "mine")
     assert first.outcome.fits[1].curve[-1] == np.inf
     np.testing.assert_allclose(second.outcome.fits[1].curve, [100, 1.234e300], rtol=1e-3)
     np.testing.assert_allclose(second.outcome.fits[0].predictions, 100 + np.pi, rtol=5e-7)
@@ -29,9 +32,11 @@ def test_packs_add_up_and_give_the_runs_results():
 
 
 def test_bad_runs_and_damaged_packs_are_named(capsys):
-    assert "no job in nowhere" in error_line(capsys, "pack", "nowhere", "--to", "pack")
     write_run("a", 0, 1)
+    write_run("rerun", 0, 2)
+    assert "typo is not a run" in error_line(capsys, "pack", "a", "typo", "--to", "pack")
     assert shiftlab("pack", "a", "--to", "pack") == 0
+    assert "different results" in error_line(capsys, "pack", "rerun", "--to", "pack")
     (file,) = Path("pack/jobs").iterdir()
     whole = file.read_bytes()
     for damaged in (b"", whole[:-40], whole[:90] + bytes(20) + whole[110:]):

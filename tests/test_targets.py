@@ -6,12 +6,16 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import scipy.stats
 from stable_baselines3 import TD3
 from support import TINY, error_line, shiftlab
 
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.config import Sweep
-from shiftlab.pipeline.formats import load_agent
+from shiftlab.pipeline.experiment import Experiment
+from shiftlab.pipeline.formats import load_agent, load_arrays
+from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.stages.truth import VALUES, gap
 
 GOALS = {
     "cartpole": 195,
@@ -60,6 +64,20 @@ def test_targets_that_do_not_fit_are_refused(capsys):
     assert "format 2" in error_line(capsys, *USE)
 
 
+@pytest.mark.parametrize("override", ["train.steps=9000", "train={steps:9000}", "pick={episodes:3}"])
+def test_saying_how_to_train_trains(override):
+    assert (config().targets, config(override).targets) == ("shipped", "train")
+
+
+def test_a_profile_whose_training_would_go_unused_is_refused(capsys):
+    Path("own/profile").mkdir(parents=True)
+    for name, setting in (("wide", "train: {hidden: [512]}"), ("large", "samples: 99999")):
+        Path(f"own/profile/{name}.yaml").write_text(f"# @package _global_\ndefaults: [quick]\n{setting}")
+    show = ["run", "--show-config", "--config-dir", "own"]
+    assert "add targets=train" in error_line(capsys, *show, "profile=wide")
+    assert shiftlab(*show, "profile=wide", "targets=shipped") == shiftlab(*show, "profile=large") == 0
+
+
 def test_a_changed_task_trains_its_own_target():
     assert targets.chosen(config("targets=shipped", "env.max_steps=50")) is None
 
@@ -68,17 +86,30 @@ def test_a_changed_task_trains_its_own_target():
     "about", sorted(targets.SHIPPED.glob("*/*/about.json")), ids=lambda file: "-".join(file.parts[-3:-1])
 )
 def test_each_shipped_target_is_whole_and_expert(about):
-    """Played in plain Gymnasium, with some room for a few episodes' luck."""
+    """Played in plain Gymnasium, with room for a few episodes' luck: an Ant sometimes trips."""
     env, seed = about.parts[-3:-1]
     job = config("targets=shipped", f"env={env}", f"seed={seed}")
     assert targets.chosen(job) == about.parent
     targets.check_whole(about.parent)
     assert json.loads(about.read_text())["returns"]["target"] >= GOALS[env]
-    agent, returns = load_agent(about.parent / "target.safetensors"), np.zeros(3)
+    agent, returns = load_agent(about.parent / "target.safetensors"), np.zeros(6)
     game = gym.make(job.env.id, max_episode_steps=job.env.max_steps, **job.env.kwargs)
-    for episode in range(3):
+    for episode in range(len(returns)):
         observation, ends = game.reset(seed=episode)[0], ()
         while not any(ends):
             observation, reward, *ends, _ = game.step(agent(observation[None])[0])
             returns[episode] += reward
-    assert np.median(returns) >= GOALS[env] - 0.15 * abs(GOALS[env])
+    assert returns.mean() + 3 * scipy.stats.sem(returns) >= GOALS[env]
+
+
+def test_a_shorter_gap_pairs_the_same_first_starts():
+    def truths(*overrides):
+        return Experiment(Job(config("env=hopper", "gamma=0.9", "truth.episodes=6", *overrides))).truths
+
+    whole, short = truths(), truths("truth.gap_episodes=3")
+    target, weaker = (
+        load_arrays(whole[name].path / VALUES)["values"][0, :3] for name in ("target", "weaker_4")
+    )
+    assert gap(short["target"], short["weaker_4"]) == pytest.approx(
+        {"gap": np.mean(target - weaker), "gap_se": scipy.stats.sem(target - weaker)}, rel=1e-2
+    )
