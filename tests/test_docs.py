@@ -9,6 +9,10 @@ import pandas as pd
 import pytest
 from support import shiftlab
 
+from shiftlab.pipeline.publish import jobs_of
+from shiftlab.reports import claims, records, repair, tables
+from shiftlab.reports.results import studies
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
@@ -60,3 +64,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_results_page_shows_the_published_jobs():
+    (study,) = studies([records.read(job) for job in jobs_of(ROOT / "docs/results")])
+    shown = [tables.true_values(study), tables.policy_comparison(study), tables.lstd_table(study)]
+    shown += [*claims.tables(study), next(repair.tables(study))]
+    page = (ROOT / "docs/results.md").read_text()
+    assert [table.name for table in shown if table.markdown().strip() not in page] == []
