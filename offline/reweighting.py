@@ -50,8 +50,8 @@ def weighted_folds(
     fold_of, dimension = data.units(FOLDS) % FOLDS, dimension_of(features, data)
     for fold in range(FOLDS):
         sums = MomentSums(dimension, product)
-        for rows, columns, *terms in returns(weighted, fold_of == fold, policy, features, gamma):
-            phi, reward, phi_next = terms
+        chosen = fold_of == fold
+        for rows, columns, phi, reward, phi_next in returns(weighted, chosen, policy, features, gamma):
             ended = np.zeros(len(rows), bool)
             sums.add(phi, reward, phi_next, ended, weighted.weights[rows], places=(columns, columns))
         # What a value can be follows from one step's rewards.

@@ -10,7 +10,7 @@ import pandas as pd
 from shiftlab.reports import chapter
 from shiftlab.reports.findings import HARM
 from shiftlab.reports.layout import Cell, Row, Table
-from shiftlab.reports.oracle import CELL
+from shiftlab.reports.oracle import CELL, median
 from shiftlab.reports.results import Method, Study, task_title
 from shiftlab.reports.tables import gap_to
 from shiftlab.reports.text import number
@@ -43,7 +43,7 @@ class Evidence:
     def harm(self, method: Method, datasets: Sequence[str]) -> "pd.Series[Any]":
         alone = self.fits(method, "target").rmse
         ratios = [_ratio(self.fits(method, dataset).rmse, alone) for dataset in datasets]
-        return pd.Series({seed: _median(each) for seed, each in pd.concat(ratios).groupby("seed")})
+        return pd.Series({seed: median(each) for seed, each in pd.concat(ratios).groupby("seed")})
 
     def blow_up(self) -> "pd.Series[Any]":
         fits = pd.concat(self.fits(FQI, dataset, at_oracle=False) for dataset in MIXED)
@@ -68,11 +68,6 @@ def _ratio(mixed: "pd.Series[Any]", alone: "pd.Series[Any]") -> "pd.Series[Any]"
     """Two errors that are both infinite, or both 0, are alike."""
     mixed, alone = mixed.align(alone, join="inner")
     return (mixed / alone).fillna(1)
-
-
-def _median(values: "pd.Series[Any]") -> float:
-    # Halved, so that the two middle ones cannot overflow.
-    return float(np.median(values.to_numpy(float) / 2) * 2)
 
 
 @dataclass(frozen=True)
@@ -132,7 +127,7 @@ def judged(study: Study) -> Iterator[dict[str, Any]]:
                 "showing": showing,
                 "seeds": len(measures),
                 "threshold": claim.threshold,
-                "median": _median(measures),
+                "median": median(measures),
                 **{f"seed_{seed}": measure for seed, measure in measures.items()},
             }
 
@@ -143,8 +138,8 @@ def tables(study: Study) -> Iterator[Table]:
     def cell(claim: Claim, env: str) -> Cell:
         if not (each := found.get((claim.name, env))):
             return Cell("–")
-        median = number(each["median"]) if claim.unit == "×" else f"{each['median']:g}"
-        return Cell(each["verdict"], f"{each['showing']}/{each['seeds']}; {median}{claim.unit}")
+        typical = number(each["median"]) if claim.unit == "×" else f"{each['median']:g}"
+        return Cell(each["verdict"], f"{each['showing']}/{each['seeds']}; {typical}{claim.unit}")
 
     if found:
         rows = [Row([claim.title], [cell(claim, env) for env in study.envs]) for claim in CLAIMS]

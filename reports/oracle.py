@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 CELL = ["env", "features", "estimator", "dataset"]
 
@@ -12,6 +12,11 @@ CELL = ["env", "features", "estimator", "dataset"]
 def mean(values: NDArray[Any]) -> Any:
     """Over the first axis. A diverged seed stays in: the mean is then huge or infinite, never NaN."""
     return (values / len(values)).sum(axis=0)
+
+
+def median(values: ArrayLike) -> float:
+    """Halved on the way, so that the two middle ones cannot overflow."""
+    return float(np.median(np.asarray(values, float) / 2) * 2)
 
 
 def sd(values: NDArray[Any]) -> float:
@@ -33,7 +38,7 @@ def summarize(fits: pd.DataFrame) -> pd.DataFrame:
             "seeds": len(rows),
             "rmse_mean": mean(rmse[rows]),
             "rmse_sd": sd(rmse[rows]),
-            "rmse_median": np.median(rmse[rows] / 2) * 2,
+            "rmse_median": median(rmse[rows]),
             "start_rmse_mean": mean(start_rmse[rows]),
             **{
                 name: int((status[rows] == name).sum())
