@@ -1,6 +1,7 @@
 """Batched rollouts against plain Gymnasium."""
 
 import gymnasium as gym
+import mujoco
 import numpy as np
 import pytest
 from support import random_agent
@@ -40,6 +41,15 @@ gym.register("Walk-v0", Walk, max_episode_steps=20)
 
 def stand_still(observations):
     return np.zeros(len(observations), np.int64)
+
+
+def test_mujoco_does_not_time_itself():
+    mujoco.set_mjcb_time(None)
+    env = Task("Hopper-v5").make()
+    env.reset(seed=0)
+    env.step(np.zeros(3))
+    steps = env.unwrapped.data.timer[mujoco.mjtTimer.mjTIMER_STEP]
+    assert (steps.number, steps.duration) == (4, 0)
 
 
 @pytest.mark.parametrize("name", BODIES)

@@ -71,6 +71,8 @@ class LocomotionSimulator:
         self.body, self.substeps, self.dt = BODIES[task.id], env.frame_skip, env.dt
         self.start = env.init_qpos
         self.rngs = [np.random.default_rng(state) for state in seed.generate_state(lanes, np.uint64)]
+        # One robot is one island, so looking for more only costs time.
+        env.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
         self.batch = Batch(env.model, lanes, nthread=1)
         self.qpos, self.qvel, self.ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
         # Ant is paid for its torso's progress, which MuJoCo derives one substep late.

@@ -1,10 +1,12 @@
 """A Gymnasium task, and the interface that its simulators share."""
 
+import ctypes
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -45,6 +47,7 @@ class Task:
     def make(self, limited: bool = True) -> gym.Env[Any, Any]:
         # Left alone, MuJoCo prints its warnings and writes them into the working directory.
         mujoco.set_mju_user_warning(log.debug)
+        _stop_profiling()
         allow_local_imports()
         steps = self.max_steps if limited else -1
         return gym.make(self.id, max_episode_steps=steps, disable_env_checker=True, **self.kwargs)
@@ -76,6 +79,12 @@ class TaskFacts:
     actions: ActionSpace
     time_limit: int | None
     env_class: type
+
+
+def _stop_profiling() -> None:
+    """The bindings time every phase of a step, for up to a fifth of its cost. Only the C API stops that."""
+    library = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("*mujoco.*"))))
+    ctypes.c_void_p.in_dll(library, "mjcb_time").value = None
 
 
 def action_space(space: gym.Space[Any]) -> ActionSpace:
