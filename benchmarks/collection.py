@@ -1,4 +1,4 @@
-"""Transitions a second, with a trained policy in the loop."""
+"""Transitions a second, with a shipped target in the loop."""
 
 import time
 from unittest.mock import patch
@@ -27,7 +27,7 @@ def collection(bench: Bench) -> None:
 
 
 def _compare(bench: Bench, env: str, rows: int) -> None:
-    experiment = bench.experiment(f"env={env}")
+    experiment = bench.experiment(f"env={env}", "targets=shipped")
     job, step = experiment.job, Batch.step
     policy, model, single = job.actor(experiment.policy("target")), sb3_model(experiment), job.task.make()
     physics = {"rows": 0, "seconds": 0.0}
