@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +11,8 @@ import pytest
 from support import shiftlab
 
 from shiftlab.pipeline.publish import jobs_of
-from shiftlab.reports import claims, records, repair, tables
-from shiftlab.reports.results import studies
+from shiftlab.reports import chapter, claims, records, repair, tables, trust
+from shiftlab.reports.results import KEYS, studies
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -66,9 +67,23 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
-def test_the_results_page_shows_the_published_jobs():
+@pytest.fixture(scope="module")
+def published():
     (study,) = studies([records.read(job) for job in jobs_of(ROOT / "docs/results")])
-    shown = [tables.true_values(study), tables.policy_comparison(study), tables.lstd_table(study)]
-    shown += [*claims.tables(study), next(repair.tables(study))]
+    return study
+
+
+def test_the_results_page_shows_the_published_jobs(published):
+    shown = [make(published) for make in (tables.true_values, tables.policy_comparison, tables.lstd_table)]
+    shown += [*claims.tables(published), *repair.tables(published), *trust.tables(published)]
     page = (ROOT / "docs/results.md").read_text()
     assert [table.name for table in shown if table.markdown().strip() not in page] == []
+
+
+def test_the_published_csv_holds_every_job_of_the_papers_scale(published):
+    fits = pd.read_csv(ROOT / "docs/results/results.csv")
+    assert set(zip(fits.env, fits.seed, fits.samples, strict=True)) == set(
+        product(chapter.TITLES, range(chapter.REPETITIONS), [chapter.SAMPLES])
+    )
+    columns = [*KEYS, "rmse", "start_rmse", "status", "selected", "verdict"]
+    pd.testing.assert_frame_equal(fits[columns], published.fits[columns])
