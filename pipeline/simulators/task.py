@@ -83,8 +83,9 @@ class TaskFacts:
 
 def _stop_profiling() -> None:
     """The bindings time every phase of a step, for up to a fifth of its cost. Only the C API stops that."""
-    library = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("*mujoco.*"))))
-    ctypes.c_void_p.in_dll(library, "mjcb_time").value = None
+    # A build that keeps the library elsewhere keeps its timers.
+    for library in Path(mujoco.__file__).parent.glob("*mujoco.*"):
+        ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjcb_time").value = None
 
 
 def action_space(space: gym.Space[Any]) -> ActionSpace:
