@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shiftlab.reports.layout import Cell, Row, Table
-from shiftlab.reports.oracle import CELL, mean
+from shiftlab.reports.oracle import CELL, mean, median
 from shiftlab.reports.results import NOISY_MIXTURES, Study, dataset_title, method_title, task_title
 from shiftlab.reports.tables import MISSING, comparison_cell, gap_to, verdict
 from shiftlab.reports.text import counted, number
@@ -30,7 +30,7 @@ def cells(study: Study) -> pd.DataFrame:
             "seeds": len(seeds),
             "diverged": int((~seeds.selected).sum()),
             "rmse_mean": error,
-            "rmse_median": seeds.rmse.median(),
+            "rmse_median": median(seeds.rmse),
             "start_rmse_mean": mean(seeds.start_rmse.to_numpy()),
             "repaired": bool(error <= limit) if limit and dataset.startswith("target+") else None,
         }

@@ -4,7 +4,7 @@ import ctypes
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Protocol
@@ -83,9 +83,14 @@ class TaskFacts:
 
 def _stop_profiling() -> None:
     """The bindings time every phase of a step, for up to a fifth of its cost. Only the C API stops that."""
-    # A build that keeps the library elsewhere keeps its timers.
-    for library in Path(mujoco.__file__).parent.glob("*mujoco.*"):
-        ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjcb_time").value = None
+    for library in _bundled_mujoco():
+        ctypes.c_void_p.in_dll(library, "mjcb_time").value = None
+
+
+@cache
+def _bundled_mujoco() -> list[ctypes.CDLL]:
+    """Empty for a build that keeps the library elsewhere."""
+    return [ctypes.CDLL(str(path)) for path in Path(mujoco.__file__).parent.glob("*mujoco.*")]
 
 
 def action_space(space: gym.Space[Any]) -> ActionSpace:
