@@ -29,7 +29,7 @@ class Fit:
         bounds: tuple[float, float],
         spectral_radius: float | None = None,
         fixed_point: Array | None = None,
-    ) -> "Fit":
+    ) -> Fit:
         """Give predictions their status. `fixed_point` is where the rounds are heading."""
         predictions = np.where(np.isfinite(predictions), predictions, np.inf)
         final, margin = predictions[-1], RANGE_MARGIN * (bounds[1] - bounds[0])

@@ -49,7 +49,7 @@ class Moments:
         phi_next: ArrayLike,
         terminated: ArrayLike,
         weights: ArrayLike | None = None,
-    ) -> "Moments":
+    ) -> Moments:
         """From features (n, d), rewards (n,), next features (n, d), flags (n,) and any weights (n,)."""
         columns = [np.asarray(column) for column in (phi, reward, phi_next, terminated)]
         shapes = [column.shape for column in columns]

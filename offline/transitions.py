@@ -52,7 +52,7 @@ class Transitions:
             yield self[start : start + size]
 
     @classmethod
-    def concatenate(cls, parts: Iterable["Transitions"]) -> Self:
+    def concatenate(cls, parts: Iterable[Transitions]) -> Self:
         """Join whole episodes, numbering them from 0 so that no two parts share one."""
         listed = list(parts)
         *columns, _ = zip(*(vars(part).values() for part in listed), strict=True)

@@ -16,7 +16,7 @@ class Content:
     digest: str
 
     @classmethod
-    def of_file(cls, path: Path) -> "Content":
+    def of_file(cls, path: Path) -> Content:
         with path.open("rb") as file:
             return cls(path, hashlib.file_digest(file, "sha256").hexdigest())
 

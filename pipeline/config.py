@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from hydra import version
@@ -32,8 +32,6 @@ from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.settings import PARAMETERS, PATH_KEYS, Config, key_of, parse
 from shiftlab.pipeline.workers import follow
 
-T = TypeVar("T")
-
 ANY_TARGETS = ("train.save_minutes", "train.keep_state", "pick.fractions")
 GROUPS = ("env", "profile", "features", "estimators")
 
@@ -49,7 +47,7 @@ class Sweep:
     @classmethod
     def compose(
         cls, arguments: Sequence[str], config_dir: Path | None, multirun: bool, reproduce: bool = False
-    ) -> "Sweep":
+    ) -> Sweep:
         hydra = _start(config_dir)
         parsed = [_parse(hydra, argument) for argument in _with_targets(arguments)]
         for override in parsed:
@@ -77,7 +75,7 @@ class Sweep:
         presets = self.hydra.config_loader.get_group_options("preset")
         return _compose(self.hydra, overrides + [f"+preset={launcher}"] * (launcher in presets))
 
-    def launch(self, work: Callable[[int], T], folder: Path) -> list[T]:
+    def launch[T](self, work: Callable[[int], T], folder: Path) -> list[T]:
         """Call `work` with each job's number, wherever the launcher runs it."""
         config, parent = self.launch_config(folder), None
         if (kind := config.hydra.runtime.choices["hydra/launcher"]) == "submitit_slurm":
@@ -98,7 +96,7 @@ class Sweep:
         return [result.return_value for result in results]
 
 
-def _numbered(work: Callable[[int], T], parent: int | None, config: DictConfig) -> T:
+def _numbered[T](work: Callable[[int], T], parent: int | None, config: DictConfig) -> T:
     if parent not in (None, os.getpid()):
         follow(parent)
     return work(HydraConfig.get().job.num)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 from pydantic import (
     AfterValidator,
@@ -18,8 +18,6 @@ from pydantic import (
 )
 
 from shiftlab.pipeline.errors import InputError
-
-T = TypeVar("T")
 
 PATH_KEYS = ("out", "store", "targets", "env.checkpoint", "env.normalization")
 
@@ -50,7 +48,7 @@ Stage = Literal["train", "pick", "truth", "collect", "moments", "estimate", "rep
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Objective = Literal["inverse_dynamics", "backward_prediction", "contrastive", "low_rank", "bellman_complete"]
 
-Many = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_listed)]
+type Many[T] = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1, le=10**9), allowed("a whole number from 1 to 1e9")]
 Whole = Annotated[int, Field(ge=0), allowed("a whole number, 0 or more")]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), allowed("a finite number above 0")]
@@ -252,7 +250,7 @@ class Config(Section):
 _adapters: dict[type, TypeAdapter[Any]] = {}
 
 
-def parse(section: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+def parse[T](section: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """`values` as `section`, or one line on the first thing wrong with them."""
     if section not in _adapters:
         _adapters[section] = TypeAdapter(section)

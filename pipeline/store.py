@@ -108,7 +108,7 @@ def _open(path: Path) -> Artifact | None:
             return None
         if not all(_intact(path / name, entry) for name, entry in manifest["files"].items()):
             return None
-    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
+    except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError:
         return None
     return Artifact(path, manifest["digest"], files)
 

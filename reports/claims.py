@@ -40,21 +40,21 @@ class Evidence:
         rows = self.study.oracle[key].rows if at_oracle else fits.groupby(CELL).indices[key]
         return fits.take(np.asarray(rows)).set_index("seed")
 
-    def harm(self, method: Method, datasets: Sequence[str]) -> "pd.Series[Any]":
+    def harm(self, method: Method, datasets: Sequence[str]) -> pd.Series[Any]:
         alone = self.fits(method, "target").rmse
         ratios = [_ratio(self.fits(method, dataset).rmse, alone) for dataset in datasets]
         return pd.Series({seed: median(each) for seed, each in pd.concat(ratios).groupby("seed")})
 
-    def blow_up(self) -> "pd.Series[Any]":
+    def blow_up(self) -> pd.Series[Any]:
         fits = pd.concat(self.fits(FQI, dataset, at_oracle=False) for dataset in MIXED)
         worst = fits.rmse.where(fits.status == "unstable", 0).groupby("seed").max()
         return _ratio(worst, self.fits(FQI, "target").rmse)
 
-    def ridge_effect(self) -> "pd.Series[Any]":
+    def ridge_effect(self) -> pd.Series[Any]:
         errors = self.fits(FQI, MOST_RANDOM, at_oracle=False).rmse.groupby("seed")
         return _ratio((errors.max() - errors.min())[errors.size() > 1], self.fits(FQI, "target").rmse)
 
-    def failed_comparisons(self) -> "pd.Series[Any]":
+    def failed_comparisons(self) -> pd.Series[Any]:
         failed = []
         for dataset in chapter.WEAKER_MIXTURES:
             errors = self.fits(FQI, dataset).start_rmse
@@ -64,7 +64,7 @@ class Evidence:
         return pd.concat(failed).groupby("seed").sum()
 
 
-def _ratio(mixed: "pd.Series[Any]", alone: "pd.Series[Any]") -> "pd.Series[Any]":
+def _ratio(mixed: pd.Series[Any], alone: pd.Series[Any]) -> pd.Series[Any]:
     """Two errors that are both infinite, or both 0, are alike."""
     mixed, alone = mixed.align(alone, join="inner")
     return (mixed / alone).fillna(1)
@@ -76,7 +76,7 @@ class Claim:
 
     name: str
     title: str
-    measure: Callable[[Evidence], "pd.Series[Any]"]
+    measure: Callable[[Evidence], pd.Series[Any]]
     threshold: float = HARM
     unit: str = "×"
 

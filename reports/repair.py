@@ -135,7 +135,7 @@ def findings(study: Study) -> Iterator[str]:
     )
     data = data[data.features == _lead(study)]
 
-    def both(column: "pd.Series[Any]") -> str:
+    def both(column: pd.Series[Any]) -> str:
         counts = {
             name: f"{int(group.sum())} of {len(group)}" for name, group in column.groupby(data.estimator)
         }

@@ -216,7 +216,7 @@ def lstd_table(study: Study) -> Table:
             )
     data = _oracle_data(study)
     data = data[data.dataset.isin(datasets) & data.set_index(["features", "estimator"]).index.isin(methods)]
-    theirs = np.reshape(list(map(published, data.env, data.dataset)), (-1, 2))
+    theirs = np.reshape(list(map(published, data.env, data.dataset, strict=True)), (-1, 2))
     data = data.assign(chapter_mean=theirs[:, 0], chapter_sd=theirs[:, 1])
     note = f"RMSE as mean ± sd across seeds, at the oracle λ. {DAGGER} LSTD then still gives a number."
     return Table(

@@ -18,7 +18,7 @@ FLAG_WORDS = {
 }
 
 
-def episode_numbers(labels: "pd.Series[Any]") -> Array:
+def episode_numbers(labels: pd.Series[Any]) -> Array:
     """Ids in their own order, so that the rows' order does not matter. 3 and 3.0 are one episode."""
     codes, distinct = pd.factorize(labels)
     text = pd.Series(distinct).astype(str).str.strip().str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
@@ -36,7 +36,7 @@ class Numbers:
         self.examples: dict[str, str] = {}
         self.widths: dict[str, int] = {}
 
-    def read(self, column: "pd.Series[Any]", name: str, role: str) -> Array:
+    def read(self, column: pd.Series[Any], name: str, role: str) -> Array:
         """(n,), or (n, k) if each cell holds a list. A blank is NaN."""
         present = column.notna()
         if pd.api.types.is_numeric_dtype(column):
@@ -67,7 +67,7 @@ class Numbers:
             expected = "true or false" if role in FLAGS else "a number"
             raise InputError(f"{self._example(wrong, cells, name)}, which is not {expected}") from None
 
-    def _lists(self, column: "pd.Series[Any]", present: "pd.Series[bool]", name: str) -> Array:
+    def _lists(self, column: pd.Series[Any], present: pd.Series[bool], name: str) -> Array:
         filled = column[present]
         if filled.empty:
             return np.full((len(column), self.widths[name]), np.nan)
@@ -94,10 +94,10 @@ class Numbers:
                 "save the numbers with decimal points and no thousands separators"
             )
 
-    def _note(self, kind: str, found: "pd.Series[bool]", cells: "pd.Series[Any]", name: str) -> None:
+    def _note(self, kind: str, found: pd.Series[bool], cells: pd.Series[Any], name: str) -> None:
         if kind not in self.examples and found.any():
             self.examples[kind] = self._example(found, cells, name)
 
-    def _example(self, found: "pd.Series[bool]", cells: "pd.Series[Any]", name: str) -> str:
+    def _example(self, found: pd.Series[bool], cells: pd.Series[Any], name: str) -> str:
         row = int(found.index[found][0])
         return f"{self.place(row)}: {name.strip()} is {str(cells[row])[:40]!r}"

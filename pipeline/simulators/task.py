@@ -53,7 +53,7 @@ class Task:
         return gym.make(self.id, max_episode_steps=steps, disable_env_checker=True, **self.kwargs)
 
     @cached_property
-    def facts(self) -> "TaskFacts":
+    def facts(self) -> TaskFacts:
         try:
             env = self.make()
         except (gym.error.Error, ImportError, TypeError) as error:

@@ -46,7 +46,7 @@ def prune(root: Path, stages: Collection[str], resumable: bool) -> Iterator[Entr
                 with FileLock(entry.path.with_suffix(".lock"), blocking=False):
                     shutil.rmtree(entry.path)
                 yield entry
-        except (Timeout, FileNotFoundError):
+        except Timeout, FileNotFoundError:
             continue
 
 

@@ -85,7 +85,7 @@ def saved_steps(path: Path) -> int:
             Content.of_file(path.with_name(name)).digest == each
             for name, each in notes["checkpoints"].items()
         )
-    except (FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, SafetensorError, ValueError, KeyError, TypeError:
         return 0
     return int(notes["counters"]["num_timesteps"]) if whole else 0
 
