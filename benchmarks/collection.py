@@ -6,7 +6,7 @@ from unittest.mock import patch
 from mujoco.batch import Batch
 
 from benchmarks.timing import Bench, seconds
-from shiftlab.pipeline.export import sb3_model
+from shiftlab.pipeline.runs.export import sb3_model
 from shiftlab.pipeline.simulators.locomotion import is_locomotion
 from shiftlab.pipeline.simulators.rollouts import collect
 

@@ -12,8 +12,8 @@ from benchmarks.timing import Bench, seconds
 from shiftlab.features.last_layer import last_layer
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Discrete, Transitions, accumulate, fqi
-from shiftlab.pipeline.formats import Shards, load_agent
-from shiftlab.pipeline.mixtures import plan
+from shiftlab.pipeline.collectors.mixtures import plan
+from shiftlab.pipeline.store.formats import Shards, load_agent
 
 SAMPLES = 1_000_000
 TIMED_ROUNDS = 3

@@ -13,13 +13,13 @@ from shiftlab.features.last_layer import last_layer
 from shiftlab.features.learned import OBJECTIVES
 from shiftlab.features.networks import Agent
 from shiftlab.offline import Transitions
-from shiftlab.offline.evaluation import estimate
+from shiftlab.offline.linear.evaluation import estimate
 from shiftlab.pipeline.evaluate import evaluate
-from shiftlab.pipeline.experiment import Experiment
-from shiftlab.pipeline.export import sb3_model
-from shiftlab.pipeline.formats import Shards, load_agent, load_arrays
+from shiftlab.pipeline.experiment.stages import Experiment
+from shiftlab.pipeline.experiment.truth import STATES, VALUES
+from shiftlab.pipeline.runs.export import sb3_model
 from shiftlab.pipeline.simulators.rollouts import collect, noisy_policy
-from shiftlab.pipeline.stages.truth import STATES, VALUES
+from shiftlab.pipeline.store.formats import Shards, load_agent, load_arrays
 
 SIZES = (10_000, 1_000_000, 10_000_000)
 LOGS, LOG_ROWS = 40, 10_000

@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks.evaluation import problem
 from benchmarks.timing import Bench, figure, peer, row
 from shiftlab.features.last_layer import last_layer
-from shiftlab.offline.evaluation import estimate
 from shiftlab.offline.fits import predict, rmse
-from shiftlab.pipeline.formats import load_arrays
-from shiftlab.pipeline.stages.truth import STATES, VALUES
+from shiftlab.offline.linear.evaluation import estimate
+from shiftlab.pipeline.experiment.truth import STATES, VALUES
+from shiftlab.pipeline.store.formats import load_arrays
 
 
 def fqe(bench: Bench) -> None:

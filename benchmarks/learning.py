@@ -10,11 +10,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from benchmarks.timing import Bench, figure, row, spread
 from benchmarks.training import ZOO, own_settings, stock
 from shiftlab.offline import Policy
-from shiftlab.pipeline.artifacts import Content, write_json
-from shiftlab.pipeline.experiment import Experiment
+from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.experiment.stages import Experiment
+from shiftlab.pipeline.experiment.train import training_plan
 from shiftlab.pipeline.simulators import rollouts
-from shiftlab.pipeline.stages.job import Job
-from shiftlab.pipeline.stages.train import training_plan
+from shiftlab.pipeline.store.artifacts import Content, write_json
 
 SEEDS = (0, 1, 2)
 EPISODES = 10

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from shiftlab.pipeline.config import Sweep
-from shiftlab.pipeline.experiment import Experiment
-from shiftlab.pipeline.stages.job import Job
+from shiftlab.pipeline.config.sweep import Sweep
+from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.experiment.stages import Experiment
 
 WORKLOAD = ("device=cpu", "targets=train", "samples=50000", "features.fourier.dimension=256")
 

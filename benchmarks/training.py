@@ -12,9 +12,9 @@ import torch
 from stable_baselines3 import DQN, TD3
 
 from benchmarks.timing import Bench, figure, peer, row, seconds
-from shiftlab.pipeline.settings import Td3
+from shiftlab.pipeline.config.settings import Td3
+from shiftlab.pipeline.experiment.train import training_plan
 from shiftlab.pipeline.simulators.task import Task
-from shiftlab.pipeline.stages.train import training_plan
 from shiftlab.pipeline.training.loop import Plan
 from shiftlab.pipeline.training.resume import Replayable
 

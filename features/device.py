@@ -2,7 +2,7 @@
 
 import torch
 
-from shiftlab.offline.moments import Product, inner_products
+from shiftlab.offline.linear.moments import Product, inner_products
 from shiftlab.offline.transitions import Array
 
 

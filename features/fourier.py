@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from shiftlab.features.scaling import standardisation
-from shiftlab.offline import BlockFeatures, Discrete, FeatureMap, Policy, Transitions
-from shiftlab.offline.selection import held_out_td_error
+from shiftlab.offline import Actor, FeatureMap, Transitions
+from shiftlab.offline.linear.selection import held_out_td_error
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array
 
@@ -27,9 +27,7 @@ class Fourier:
     bandwidth: float
 
     def feature_map(self, actions: ActionSpace) -> FeatureMap:
-        if isinstance(actions, Discrete):
-            return BlockFeatures(self._waves, actions.count)
-        return lambda states, taken: self._waves(np.concatenate([states, taken], axis=1))
+        return actions.feature_map(self._waves, lambda *pair: self._waves(np.concatenate(pair, axis=1)))
 
     def _waves(self, inputs: Array) -> Array:
         angles: Array = (inputs - self.mean).astype(np.float32) @ self.frequencies
@@ -53,7 +51,7 @@ class Fourier:
 
 def fourier(
     data: Transitions,
-    policy: Policy,
+    policy: Actor,
     actions: ActionSpace,
     gamma: float,
     seed: int,
@@ -62,8 +60,8 @@ def fourier(
     selection_ridge: float = 1e-8,
 ) -> Fourier:
     """The draw, among `bandwidths`, under which LSTD's held-out TD error on `data` is least."""
-    if isinstance(actions, Discrete):
-        inputs, dimension = data.observations, max(dimension // actions.count, 1)
+    if actions.discrete:
+        inputs, dimension = data.observations, max(dimension // actions.size, 1)
     else:
         inputs = np.concatenate([data.observations, data.actions], axis=1)
     return min(

@@ -2,17 +2,14 @@
 
 from shiftlab.features.networks import Agent
 from shiftlab.features.scaling import with_constant
-from shiftlab.offline import BlockFeatures, Discrete, FeatureMap
+from shiftlab.offline import FeatureMap, Policy
 
 
-def last_layer(policy: Agent) -> FeatureMap:
+def last_layer(policy: Policy) -> FeatureMap:
     """The first critic's at (s, a), or a DQN's at s in the block of a, with a constant 1."""
     if not isinstance(policy, Agent) or not policy.has_q_network:
         raise ValueError("last_layer features need a policy with a Q-network; use fourier")
-    if isinstance(policy.actions, Discrete):
-        return BlockFeatures(
-            lambda states: with_constant(policy.actor.hidden(policy.inputs(states))), policy.actions.count
-        )
-    return lambda states, actions: with_constant(
-        policy.critics[0].hidden(policy.critic_inputs(states, actions))
+    return policy.actions.feature_map(
+        lambda states: with_constant(policy.actor.hidden(policy.inputs(states))),
+        lambda states, taken: with_constant(policy.critics[0].hidden(policy.critic_inputs(states, taken))),
     )

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from shiftlab.offline.policies import Policy
 from shiftlab.offline.spaces import ActionSpace, Discrete
 from shiftlab.offline.transitions import Array
 
@@ -93,7 +94,7 @@ class Normalizer:
 
 
 @dataclass(frozen=True)
-class Agent:
+class Agent(Policy):
     """A deterministic policy, with its critics if it has any.
 
     For discrete actions `actor` scores each one, and `values_actions` says that the scores are
@@ -109,7 +110,7 @@ class Agent:
     output_limit: float | None = None
     normalizer: Normalizer | None = None
 
-    def __call__(self, observations: Array) -> Array:
+    def __call__(self, observations: Array, rng: np.random.Generator | None = None) -> Array:
         outputs = self.actor(self.inputs(observations))
         if isinstance(self.actions, Discrete):
             return outputs.argmax(axis=1)  # type: ignore[no-any-return]

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from shiftlab.offline.moments import Moments
+from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.transitions import Array
 
 Status = Literal["ok", "unstable", "unconverged", "out_of_range"]

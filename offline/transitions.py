@@ -1,7 +1,7 @@
 """Logged rows, and the two kinds of function that act on them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-Policy = Callable[[Array], Array]
-"""Observations (n, k) to actions: (n,) integers or (n, m) floats. Deterministic."""
+Actor = Callable[[Array], Array]
+"""Observations (n, k) to actions: (n,) integers or (n, m) floats."""
 
 FeatureMap = Callable[[Array, Array], Array]
 """Observations (n, k) and actions to features (n, d)."""
@@ -18,7 +18,10 @@ FeatureMap = Callable[[Array, Array], Array]
 
 @dataclass(frozen=True)
 class Transitions:
-    """Rows (s, a, r, s′). A row cut off by a time limit is not `terminated`."""
+    """Rows (s, a, r, s′). A row cut off by a time limit is not `terminated`.
+
+    `log_probabilities` are those of the logging policy's actions, and NaN where the log has none.
+    """
 
     observations: Array
     actions: Array
@@ -26,15 +29,21 @@ class Transitions:
     next_observations: Array
     terminated: Array
     episodes: Array
+    log_probabilities: Array = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
+        if len(self.log_probabilities) == 0:
+            unknown = np.broadcast_to(np.float32("nan"), np.shape(self.rewards))
+            object.__setattr__(self, "log_probabilities", unknown)
         shapes = {name: np.shape(column) for name, column in vars(self).items()}
         rows = shapes["observations"][:1]
         if (
             len(shapes["observations"]) != 2
             or shapes["next_observations"] != shapes["observations"]
             or shapes["actions"][:1] != rows
-            or any(shapes[name] != rows for name in ("rewards", "terminated", "episodes"))
+            or any(
+                shapes[name] != rows for name in ("rewards", "terminated", "episodes", "log_probabilities")
+            )
         ):
             raise ValueError(
                 "observations and next_observations must be (n, k), actions (n,) or (n, m), "
@@ -55,9 +64,9 @@ class Transitions:
     def concatenate(cls, parts: Iterable[Transitions]) -> Self:
         """Join whole episodes, numbering them from 0 so that no two parts share one."""
         listed = list(parts)
-        *columns, _ = zip(*(vars(part).values() for part in listed), strict=True)
+        columns = {name: np.concatenate([vars(part)[name] for part in listed]) for name in vars(listed[0])}
         starts = np.concatenate([part.starts for part in listed])
-        return cls(*(np.concatenate(column) for column in columns), np.cumsum(starts) - 1)  # type: ignore[call-arg]
+        return cls(**columns | {"episodes": np.cumsum(starts) - 1})
 
     @property
     def starts(self) -> Array:

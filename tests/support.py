@@ -10,10 +10,11 @@ import torch
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Discrete
 from shiftlab.pipeline.cli import main
-from shiftlab.pipeline.config import Sweep
-from shiftlab.reports import records, trust
+from shiftlab.pipeline.config.sweep import Sweep
+from shiftlab.reports import records
 from shiftlab.reports.records import FitRecord, Outcome, Record
-from shiftlab.reports.results import studies
+from shiftlab.reports.study import trust
+from shiftlab.reports.study.results import studies
 
 TINY = [
     "profile=smoke",

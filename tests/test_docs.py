@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 from support import shiftlab
 
-from shiftlab.pipeline.publish import jobs_of
-from shiftlab.reports import chapter, claims, records, repair, tables, trust
-from shiftlab.reports.results import KEYS, studies
+from shiftlab.pipeline.runs.report import jobs_of
+from shiftlab.reports import records
+from shiftlab.reports.study import chapter, claims, repair, tables, trust
+from shiftlab.reports.study.results import KEYS, studies
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -6,7 +6,7 @@ import numpy as np
 from torch import nn
 
 from shiftlab.features.scaling import with_constant
-from shiftlab.offline import BlockFeatures, Discrete, FeatureMap
+from shiftlab.offline import FeatureMap
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array
 
@@ -15,14 +15,6 @@ HIDDEN = 128
 
 def network(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
-
-
-def action_code(taken: Array, actions: ActionSpace) -> Array:
-    """One-hot, or scaled to [−1, 1]."""
-    if isinstance(actions, Discrete):
-        return np.asarray(np.eye(actions.count, dtype=np.float32)[taken])
-    widths = np.subtract(actions.high, actions.low)
-    return np.asarray(2 * (taken - np.array(actions.low)) / np.where(widths > 0, widths, 1) - 1, np.float32)
 
 
 @dataclass(frozen=True)
@@ -42,15 +34,13 @@ class Learned:
 
     def feature_map(self, actions: ActionSpace) -> FeatureMap:
         if self.of_pairs:
-            return lambda states, taken: self._code(states, action_code(taken, actions))
-        if isinstance(actions, Discrete):
-            return BlockFeatures(self._code, actions.count)
+            return lambda states, taken: self._code(states, actions.encode(taken))
 
         def products(states: Array, taken: Array) -> Array:
-            factors = with_constant(action_code(taken, actions))
+            factors = with_constant(actions.encode(taken))
             return np.asarray(factors[:, :, None] * self._code(states)[:, None]).reshape(len(states), -1)
 
-        return products
+        return actions.feature_map(self._code, products)
 
     def _code(self, states: Array, *actions: Array) -> Array:
         inputs = np.concatenate([(states - self.mean) / self.sd, *actions], axis=1, dtype=np.float32)

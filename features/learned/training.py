@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from shiftlab.features.learned.encoder import Learned, action_code, network
+from shiftlab.features.learned.encoder import Learned, network
 from shiftlab.features.learned.objectives import OBJECTIVES, OF_PAIRS, Batch, Sizes
 from shiftlab.features.scaling import standardisation
-from shiftlab.offline import Discrete, Policy, Transitions
+from shiftlab.offline import Actor, Transitions
 from shiftlab.offline.spaces import ActionSpace
 
 BATCH_ROWS = 256
@@ -16,7 +16,7 @@ LEARNING_RATE = 3e-3
 
 def learned(
     mixed_data: Transitions,
-    policy: Policy,
+    policy: Actor,
     actions: ActionSpace,
     gamma: float,
     seed: int,
@@ -30,15 +30,15 @@ def learned(
     reward_mean, reward_sd = standardisation(data.rewards[:, None])
     columns = [
         (data.observations - mean) / sd,
-        action_code(data.actions, actions),
+        actions.encode(data.actions),
         (data.rewards[:, None] - reward_mean) / reward_sd,
         (data.next_observations - mean) / sd,
-        action_code(policy(data.next_observations), actions),
+        actions.encode(policy(data.next_observations)),
         gamma * ~data.terminated[:, None].astype(bool),
     ]
     rows = Batch(*(torch.tensor(np.asarray(column, np.float32)) for column in columns))
     code = dimension or (64 if of_pairs else 32)
-    sizes = Sizes(len(mean), rows.actions.shape[1], code, isinstance(actions, Discrete))
+    sizes = Sizes(len(mean), rows.actions.shape[1], code, actions.discrete)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(seed)
         encoder = network(sizes.state + of_pairs * sizes.action, code).append(nn.Tanh())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shiftlab.offline.moments import Moments
+from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.theory.lspe import lspe
 from shiftlab.offline.transitions import Array
 

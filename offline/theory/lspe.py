@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import linalg
 
-from shiftlab.offline.moments import Moments
+from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.transitions import Array
 
 

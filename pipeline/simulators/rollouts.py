@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shiftlab.offline.spaces import Discrete
-from shiftlab.offline.transitions import Array, Policy, Transitions
+from shiftlab.offline.transitions import Actor, Array, Transitions
 from shiftlab.pipeline.seeds import substream
 from shiftlab.pipeline.simulators.locomotion import LocomotionSimulator, is_locomotion
 from shiftlab.pipeline.simulators.task import Simulator, Task
@@ -20,14 +20,12 @@ def simulate(task: Task, lanes: int, seed: np.random.SeedSequence) -> Simulator:
     return (LocomotionSimulator if is_locomotion(task) else VectorSimulator)(task, lanes, seed)
 
 
-def random_policy(task: Task, seed: np.random.SeedSequence) -> Policy:
+def random_policy(task: Task, seed: np.random.SeedSequence) -> Actor:
     rng = np.random.default_rng(seed)
     return lambda observations: task.facts.actions.sample(len(observations), rng)
 
 
-def noisy_policy(
-    task: Task, policy: Policy, epsilon: float, sd: float, seed: np.random.SeedSequence
-) -> Policy:
+def noisy_policy(task: Task, policy: Actor, epsilon: float, sd: float, seed: np.random.SeedSequence) -> Actor:
     """ε-greedy; or with Gaussian noise, `sd` being a share of half of each action's range."""
     rng, space = np.random.default_rng(seed), task.facts.actions
 
@@ -46,9 +44,7 @@ def horizon(gamma: float, tolerance: float) -> int:
     return math.floor(math.log(tolerance) / math.log(gamma)) + 1 if gamma else 1
 
 
-def play(
-    simulator: Simulator, count: int, policy: Policy, steps: int
-) -> Iterator[tuple[Array, Array, Array]]:
+def play(simulator: Simulator, count: int, policy: Actor, steps: int) -> Iterator[tuple[Array, Array, Array]]:
     """One episode a lane, for at most `steps`: the running lanes, their next observations, and rewards.
 
     The first item holds the start states, with rewards of 0.
@@ -66,14 +62,14 @@ def play(
             return
 
 
-def mean_return(task: Task, policy: Policy, episodes: int, seed: np.random.SeedSequence) -> float:
+def mean_return(task: Task, policy: Actor, episodes: int, seed: np.random.SeedSequence) -> float:
     """Undiscounted, up to the time limit."""
     assert task.facts.time_limit is not None
     steps = play(simulate(task, episodes, seed), episodes, policy, task.facts.time_limit)
     return float(sum(rewards.sum() for _, _, rewards in steps) / episodes)
 
 
-def collect(task: Task, policy: Policy, rows: int, seed: np.random.SeedSequence) -> Iterator[Transitions]:
+def collect(task: Task, policy: Actor, rows: int, seed: np.random.SeedSequence) -> Iterator[Transitions]:
     """`rows` transitions, in shards of whole episodes. Only a shard's last episode is cut."""
     limit = task.facts.time_limit
     assert limit is not None
@@ -85,7 +81,7 @@ def collect(task: Task, policy: Policy, rows: int, seed: np.random.SeedSequence)
         yield _collect_shard(simulate(task, lanes, substream(seed, index)), lanes, policy, size, limit)
 
 
-def _collect_shard(simulator: Simulator, count: int, policy: Policy, rows: int, limit: int) -> Transitions:
+def _collect_shard(simulator: Simulator, count: int, policy: Actor, rows: int, limit: int) -> Transitions:
     """The first `rows` rows of the episodes in order of starting; order of ending would favour falls."""
     lanes, episodes = np.arange(count), np.arange(count)
     observations = simulator.reset(lanes)

@@ -15,8 +15,8 @@ import numpy as np
 
 from shiftlab.offline.spaces import ActionSpace, Box, Discrete
 from shiftlab.offline.transitions import Array
+from shiftlab.pipeline.config.plugins import allow_local_imports, fingerprint
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.plugins import allow_local_imports, fingerprint
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftlab.offline.transitions import Array, Policy
+from shiftlab.offline.transitions import Actor, Array
 from shiftlab.pipeline.seeds import substream
 from shiftlab.pipeline.simulators.locomotion import is_locomotion
 from shiftlab.pipeline.simulators.rollouts import horizon, play, simulate
@@ -50,10 +50,10 @@ class Rollouts:
     tolerance: float
     repeats: int = 1
 
-    def starts(self, policy: Policy) -> StateValues:
+    def starts(self, policy: Actor) -> StateValues:
         return self.states(policy, window=1)[0]
 
-    def states(self, policy: Policy, window: int) -> tuple[StateValues, StateValues, Visited]:
+    def states(self, policy: Actor, window: int) -> tuple[StateValues, StateValues, Visited]:
         """The start states; one state of each episode, uniform over its first `window`; and all of those."""
         observations, lengths, rewards = self._play(policy, window)
         picked = np.random.default_rng(substream(self.seed, "steps")).integers(lengths)
@@ -63,7 +63,7 @@ class Rollouts:
         seen = np.arange(window)[:, None] < lengths
         return starts, later, Visited(observations[seen], returns[seen], np.nonzero(seen)[1])
 
-    def _values(self, policy: Policy, observations: Array, rewards: Array, steps: Array) -> StateValues:
+    def _values(self, policy: Actor, observations: Array, rewards: Array, steps: Array) -> StateValues:
         returns = [self._returns(rewards, steps)]
         for repeat in range(1, 1 if is_locomotion(self.task) else self.repeats):
             rewards = self._play(policy, len(observations), steps, repeat)[2]
@@ -79,7 +79,7 @@ class Rollouts:
         return returns
 
     def _play(
-        self, policy: Policy, window: int, branch_at: Array | None = None, repeat: int = 0
+        self, policy: Actor, window: int, branch_at: Array | None = None, repeat: int = 0
     ) -> tuple[Array, Array, Array]:
         """The first `window` observations, how many of them each episode has, and all rewards."""
         simulator = simulate(self.task, self.episodes, self.seed)

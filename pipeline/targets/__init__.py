@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from shiftlab.pipeline.artifacts import Content
+from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.settings import Config
+from shiftlab.pipeline.store.artifacts import Content
 
 FORMAT = 1
 ABOUT = "about.json"

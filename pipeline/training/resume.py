@@ -11,11 +11,11 @@ import torch
 from safetensors import SafetensorError
 
 from shiftlab.offline.transitions import Array, share_states
-from shiftlab.pipeline.artifacts import Content, digest
-from shiftlab.pipeline.formats import load_arrays, load_notes, save_arrays
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.locomotion import BLOW_UPS
 from shiftlab.pipeline.simulators.task import UnstableSimulationError
+from shiftlab.pipeline.store.artifacts import Content, digest
+from shiftlab.pipeline.store.formats import load_arrays, load_notes, save_arrays
 from shiftlab.pipeline.training.trainer import Trainer
 
 CHECKPOINTS = "[0-9]*.safetensors"

@@ -1,0 +1,1 @@
+"""Estimators that are linear in frozen features, and what their moments say of them."""

@@ -1,0 +1,50 @@
+"""The `shiftlab` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from shiftlab.pipeline.cli import evaluate, logs, runs, theory
+from shiftlab.pipeline.errors import InputError
+
+EXAMPLES = """examples:
+  shiftlab reproduce profile=smoke
+  shiftlab run env=hopper seed=1 ridge=1e-3
+  shiftlab run -m env=cartpole gamma=0.9,0.99 seed=0,1
+  shiftlab evaluate --policy model.zip --data logs.csv
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    # argparse would not let flags stand between overrides.
+    options, rest = parser.parse_known_args(arguments)
+    if rest and ("overrides" not in options or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        options.overrides += rest
+    try:
+        return int(options.handler(options) or 0)
+    except (InputError, OSError) as error:
+        print(f"shiftlab: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("shiftlab: interrupted; the same command carries on from the store", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="shiftlab",
+        description="Off-policy evaluation with frozen features under distribution shift.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    for module in (runs, evaluate, logs, theory):
+        module.add(command)
+    return parser

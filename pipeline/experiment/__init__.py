@@ -1,0 +1,1 @@
+"""The experiment, one module a stage. `stages.py` joins them."""

@@ -1,0 +1,59 @@
+"""One task and seed, and its way into the store."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shiftlab.features.device import resolve_device
+from shiftlab.features.networks import Agent
+from shiftlab.pipeline.config.settings import Config
+from shiftlab.pipeline.seeds import stream
+from shiftlab.pipeline.simulators.task import Task
+from shiftlab.pipeline.store.artifacts import Artifact, Content
+from shiftlab.pipeline.store.build import Recipe, Store
+from shiftlab.pipeline.store.formats import load_agent
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 2
+
+
+class Job:
+    def __init__(self, config: Config, building: bool = True) -> None:
+        self.config = config
+        self.store = Store(config.store, building)
+        self.task = Task(config.env.id, config.env.kwargs, config.env.max_steps)
+        self.rollout_device = resolve_device(config.device, large_batches=False)
+        self.feature_device = resolve_device(config.device, large_batches=True)
+
+    def stream(self, *names: object) -> np.random.SeedSequence:
+        return stream(self.config.seed, self.task.id, *names)
+
+    @cached_property
+    def simulation(self) -> dict[str, Any]:
+        """The settings of every stage that runs the simulator."""
+        return {"task": self.task.identity, "seed": self.config.seed, "device": self.rollout_device}
+
+    def actor(self, policy: Content) -> Agent:
+        return load_agent(policy.path).to(self.rollout_device)
+
+    def recipe(
+        self, stage: str, version: int, what: str, settings: Mapping[str, Any], inputs: Mapping[str, Content]
+    ) -> Recipe:
+        label = "-".join(filter(None, [self.config.env.name, str(self.config.seed), what]))
+        return Recipe(stage, version, label, settings, inputs)
+
+    def get(self, recipe: Recipe, build: Callable[[Path], None]) -> Artifact:
+        def timed(folder: Path) -> None:
+            started = time.perf_counter()
+            build(folder)
+            seconds = time.perf_counter() - started
+            level = logging.INFO if seconds > QUIET_SECONDS else logging.DEBUG
+            log.log(level, "%s: built %s in %.1f s", recipe.stage, recipe.label, seconds)
+
+        return self.store.get(recipe, timed)

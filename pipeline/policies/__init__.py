@@ -1,0 +1,1 @@
+"""Users' policies, from files and from Python."""

@@ -1,0 +1,1 @@
+"""Run folders: launching jobs, and reporting, packing and exporting what they made."""

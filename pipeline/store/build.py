@@ -1,0 +1,120 @@
+"""Folders named by what went into them, built once and published by a rename."""
+
+import json
+import logging
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from shiftlab.pipeline.store.artifacts import Artifact, Content, digest, write_json
+from shiftlab.pipeline.errors import InputError, NotStoredError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that an artifact depends on. Raise `version` when a stage's results change."""
+
+    stage: str
+    version: int
+    label: str
+    settings: Mapping[str, Any]
+    inputs: Mapping[str, Content]
+
+    @property
+    def ingredients(self) -> dict[str, Any]:
+        inputs = {name: content.digest for name, content in self.inputs.items()}
+        return {"stage": self.stage, "version": self.version, "settings": self.settings, "inputs": inputs}
+
+
+class Store:
+    def __init__(self, root: Path, building: bool = True) -> None:
+        self.root, self.building = root, building
+        self.built = self.reused = 0
+
+    def path(self, recipe: Recipe) -> Path:
+        label = re.sub(r"[^A-Za-z0-9_-]", "_", recipe.label)[:100]
+        return self.root / recipe.stage / f"{label}-{digest(recipe.ingredients)[:20]}"
+
+    def get(self, recipe: Recipe, build: Callable[[Path], None]) -> Artifact:
+        """The artifact, which `build` writes into an empty folder unless the store has it whole."""
+        path = self.path(recipe)
+        if artifact := _open(path):
+            self.reused += 1
+            return artifact
+        if not self.building:
+            raise NotStoredError(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            return _open(path) or self._build(recipe, build, path)
+
+    def _build(self, recipe: Recipe, build: Callable[[Path], None], path: Path) -> Artifact:
+        started = time.perf_counter()
+        if path.exists():
+            log.warning("%s is damaged; building it again", path)
+            shutil.rmtree(path, ignore_errors=True)
+        draft = path.with_suffix(f".draft-{uuid.uuid4().hex[:8]}")
+        draft.mkdir()
+        try:
+            build(draft)
+            files = {
+                file.relative_to(draft).as_posix(): _describe(file)
+                for file in sorted(draft.rglob("*"))
+                if file.is_file()
+            }
+            seconds = round(time.perf_counter() - started, 3)
+            manifest = {"format": FORMAT, **recipe.ingredients, "seconds": seconds, "files": files}
+            manifest["digest"] = digest({name: entry["sha256"] for name, entry in files.items()})
+            write_json(draft / MANIFEST, manifest)
+            try:
+                draft.rename(path)
+            except OSError:
+                # Where locks do not work, another job may have finished first.
+                if not _open(path):
+                    raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        self.built += 1
+        artifact = _open(path)
+        assert artifact is not None
+        return artifact
+
+
+def _describe(file: Path) -> dict[str, Any]:
+    stat = file.stat()
+    return {"sha256": Content.of_file(file).digest, "size": stat.st_size, "ctime_ns": stat.st_ctime_ns}
+
+
+def _open(path: Path) -> Artifact | None:
+    """The artifact at `path`, unless it is missing or damaged."""
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{path} has store format {manifest['format']}; this shiftlab reads {FORMAT}")
+        files = {name: entry["sha256"] for name, entry in manifest["files"].items()}
+        present = {file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if file.is_file()}
+        if digest(files) != manifest["digest"] or present != {*files, MANIFEST}:
+            return None
+        if not all(_intact(path / name, entry) for name, entry in manifest["files"].items()):
+            return None
+    except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError:
+        return None
+    return Artifact(path, manifest["digest"], files)
+
+
+def _intact(file: Path, entry: Mapping[str, Any]) -> bool:
+    """Only a file that was touched since it was written is read. No program can set its ctime back."""
+    stat = file.stat()
+    untouched = (stat.st_size, stat.st_ctime_ns) == (entry["size"], entry["ctime_ns"])
+    return untouched or bool(Content.of_file(file).digest == entry["sha256"])

@@ -1,0 +1,137 @@
+"""Agents, transitions and arrays as safetensors files."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
+
+from shiftlab.features.networks import Agent, Network, Normalizer
+from shiftlab.offline import Box
+from shiftlab.offline import Discrete
+from shiftlab.offline import Moments
+from shiftlab.offline import Transitions
+from shiftlab.offline.transitions import Array, share_states
+
+SYMMETRIC = ("phi_phi", "next_next")
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any], notes: Any = None) -> None:
+    """`notes` are any JSON. They go under one key, as the order of several would vary."""
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    path.write_bytes(save(tensors, {"notes": json.dumps(notes)}))
+
+
+def load_arrays(path: Path) -> dict[str, Array]:
+    return load_file(path)
+
+
+def load_notes(path: Path) -> Any:
+    with safe_open(path, "numpy") as file:
+        return json.loads(file.metadata()["notes"])
+
+
+def load_fields(path: Path) -> dict[str, Any]:
+    """The arguments of a dataclass that was saved as `vars(instance)`."""
+    return {name: array if array.ndim else array.item() for name, array in load_arrays(path).items()}
+
+
+def save_folds(path: Path, folds: Sequence[Moments], mismatch: float = 0) -> None:
+    """Matrices keep only their non-zero entries, and symmetric ones only their upper triangle."""
+    arrays = {}
+    for index, fold in enumerate(folds):
+        for name, value in vars(fold).items():
+            if np.ndim(value) == 2:
+                kept = np.triu(value != 0) if name in SYMMETRIC else value != 0
+                arrays[f"{index}.{name}.kept"], value = np.packbits(kept, axis=1), value[kept]
+            arrays[f"{index}.{name}"] = value
+    save_arrays(path, arrays, {"folds": len(folds), "mismatch": mismatch})
+
+
+def load_folds(path: Path) -> list[Moments]:
+    stored = load_fields(path)
+
+    def field(index: int, name: str) -> Any:
+        if (packed := stored.get(f"{index}.{name}.kept")) is None:
+            return stored[f"{index}.{name}"]
+        kept, matrix = (
+            np.unpackbits(packed, axis=1, count=len(packed)).view(bool),
+            np.zeros((len(packed),) * 2),
+        )
+        for side in (matrix, matrix.T) if name in SYMMETRIC else (matrix,):
+            side[kept] = stored[f"{index}.{name}"]
+        return matrix
+
+    return [
+        Moments(*(field(index, each.name) for each in fields(Moments)))
+        for index in range(load_notes(path)["folds"])
+    ]
+
+
+def save_agent(path: Path, agent: Agent, dtype: torch.dtype = torch.float32) -> None:
+    weights = agent.actor.weights("actor")
+    for index, critic in enumerate(agent.critics):
+        weights |= critic.weights(f"critic_{index}")
+    notes = {
+        "activation": agent.actor.activation,
+        "actions": asdict(agent.actions),
+        "critics": len(agent.critics),
+        "options": {name: getattr(agent, name) for name in ("values_actions", "squashed", "output_limit")},
+        "normalizer": agent.normalizer and asdict(agent.normalizer),
+    }
+    save_arrays(path, {name: tensor.to(dtype).numpy() for name, tensor in weights.items()}, notes)
+
+
+def load_agent(path: Path) -> Agent:
+    weights = {name: torch.from_numpy(array) for name, array in load_arrays(path).items()}
+    notes = load_notes(path)
+    actor, *critics = (
+        Network.from_weights(weights, prefix, activation=notes["activation"])
+        for prefix in ["actor", *(f"critic_{index}" for index in range(notes["critics"]))]
+    )
+    space = notes["actions"]
+    actions = Discrete(**space) if "count" in space else Box(tuple(space["low"]), tuple(space["high"]))
+    normalizer = notes["normalizer"] and Normalizer(**notes["normalizer"])
+    return Agent(actor, actions, tuple(critics), normalizer=normalizer, **notes["options"])
+
+
+def save_transitions(path: Path, data: Transitions) -> None:
+    states, following = share_states(data.observations, data.next_observations)
+    columns = {name: getattr(data, name) for name in ("actions", "rewards", "terminated")}
+    episodes = data.episodes.astype(np.int32)
+    save_arrays(path, {**columns, "episodes": episodes, "states": states, "following": following})
+
+
+def load_transitions(path: Path) -> Transitions:
+    columns = load_arrays(path)
+    states, following = columns.pop("states"), columns.pop("following")
+    return Transitions(states[: len(following)], next_observations=states[following], **columns)
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Stored transitions, read a shard at a time and as often as needed. No two share an episode id."""
+
+    folders: Sequence[Path]
+
+    def __iter__(self) -> Iterator[Transitions]:
+        episodes = 0
+        for folder in self.folders:
+            for path in sorted(folder.glob("*.safetensors")):
+                shard = load_transitions(path)
+                np.add(shard.episodes, episodes, out=shard.episodes)
+                episodes = shard.episodes[-1] + 1
+                yield shard
+
+    def head(self, rows: int) -> Transitions:
+        parts = []
+        for shard in self:
+            parts.append(shard[:rows])
+            if (rows := rows - len(shard)) <= 0:
+                break
+        return Transitions.concatenate(parts)

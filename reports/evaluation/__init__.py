@@ -1,0 +1,1 @@
+"""What `evaluate` found, as data, text and a page."""

@@ -1,0 +1,162 @@
+"""The reweighted estimator beside plain FQI, with every λ chosen offline."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftlab.reports.render.layout import Cell, Row, Table
+from shiftlab.reports.render.text import counted, number
+from shiftlab.reports.study.oracle import CELL, mean, median
+from shiftlab.reports.study.results import NOISY_MIXTURES, Study, dataset_title, method_title, task_title
+from shiftlab.reports.study.tables import MISSING, comparison_cell, gap_to, verdict
+
+ESTIMATORS = ("fqi", "reweighted")
+ERROR_RATIO, VALUE_SHARE = 1.25, 0.01
+
+
+def cells(study: Study) -> pd.DataFrame:
+    """Means across seeds. `repaired`: as good as plain FQI on D* alone at its oracle λ, or nearly exact."""
+    found = []
+    groups: Any = study.chosen[study.chosen.estimator.isin(ESTIMATORS)].groupby(CELL, sort=False)
+    for (env, features, estimator, dataset), seeds in groups:
+        error, alone = mean(seeds.rmse.to_numpy()), study.oracle.get((env, features, "fqi", "target"))
+        limit = (
+            max(ERROR_RATIO * alone.rmse_mean, VALUE_SHARE * seeds.true_value.abs().mean()) if alone else None
+        )
+        line = {
+            **dict(zip(CELL, (env, features, estimator, dataset), strict=True)),
+            "seeds": len(seeds),
+            "diverged": int((~seeds.selected).sum()),
+            "rmse_mean": error,
+            "rmse_median": median(seeds.rmse),
+            "start_rmse_mean": mean(seeds.start_rmse.to_numpy()),
+            "repaired": bool(error <= limit) if limit and dataset.startswith("target+") else None,
+        }
+        if dataset in study.weaker_datasets:
+            gap, gap_se = gap_to(study, env, dataset, seeds.seed)
+            line |= {"gap": gap, "verdict": verdict(line["start_rmse_mean"], gap, gap_se)}
+        found.append(line)
+    return pd.DataFrame(found)
+
+
+def rankings(study: Study) -> pd.DataFrame:
+    """Each seed's policies, ranked by their estimates less the target's from the same mixture."""
+    found = []
+    for env in study.envs:
+        for record, outcome in study.finished(env):
+            others, seed = outcome.about["weaker_estimates"], record.config["seed"]
+            if not others.get("values"):
+                continue
+            fits = study.chosen.set_index(["seed", *CELL])
+            true, estimated = [0.0], [0.0]
+            for name, value in others["values"].items():
+                target: Any = fits.loc[seed, env, others["features"], "reweighted", f"target+{name}"]  # type: ignore[index]
+                true.append(-outcome.about["gaps"][name]["gap"])
+                # A policy with no estimate ranks last.
+                usable = value is not None and target.selected
+                estimated.append(value - target.predictions[0].mean() if usable else -np.inf)
+            ranks = pd.DataFrame({"true": true, "estimated": estimated}).rank()
+            regret = max(true) - true[int(np.argmax(estimated))]
+            found.append((env, seed, len(true), ranks.corr().iloc[0, 1], regret, max(true) - min(true)))
+    return pd.DataFrame(
+        found, columns=["env", "seed", "policies", "rank_correlation", "regret_at_1", "range"]
+    )
+
+
+def tables(study: Study) -> Iterator[Table]:
+    if "reweighted" not in set(study.chosen.estimator):
+        return
+    data = cells(study)
+
+    def error(cell: Any) -> Cell:
+        style = {True: "told-apart", False: "failure"}.get(cell.repaired, "")
+        mark = {True: " ✓", False: " ✗"}.get(cell.repaired, "")
+        return Cell(
+            number(cell.rmse_mean) + mark + (f" †{cell.diverged}" if cell.diverged else ""), style=style
+        )
+
+    note = (
+        f"✓ within {ERROR_RATIO}× of plain FQI on D* alone at its oracle λ, or within "
+        f"{VALUE_SHARE:.0%} of the "
+        "true value; ✗ neither. †k: in k seeds every λ diverges. The noisy mixtures hold no D*."
+    )
+    yield _grid(study, "repair", "Mean RMSE at the λ chosen offline", note, data, study.datasets, error)
+    if study.weaker_datasets:
+
+        def compared(cell: Any) -> Cell:
+            return comparison_cell(number(cell.start_rmse_mean), number(cell.gap), cell.verdict)
+
+        lead = data[(data.features == _lead(study)) & data.dataset.isin(study.weaker_datasets)]
+        note = "RMSE at the start states / the gap, marked as in Table 6.2."
+        title = "Table 6.2 again, at the λ chosen offline"
+        yield _grid(study, "repair_6_2", title, note, lead, study.weaker_datasets, compared)
+    if len(ranked := rankings(study)):
+        rows = [
+            Row(
+                [task_title(str(env))],
+                [Cell(", ".join(map(number, seeds[name]))) for name in ranked.columns[3:]],
+            )
+            for env, seeds in ranked.groupby("env")
+        ]
+        note = (
+            "One figure a seed. Each weaker policy is estimated from its mixture with D*, in the target's "
+            "features. Regret@1 is the true value lost by taking the policy with the best estimate."
+        )
+        header = ["Task", "Spearman correlation", "Regret@1", "Best less worst policy"]
+        yield Table("ranking", "Ranking the target and its weaker policies", note, header, rows, ranked)
+
+
+def _lead(study: Study) -> str:
+    return study.methods_beside("fqi")[0][0]
+
+
+def _grid(
+    study: Study, name: str, title: str, note: str, data: pd.DataFrame, datasets: list[str], show: Any
+) -> Table:
+    rows = []
+    groups: Any = data.groupby(["env", "features", "estimator"], sort=False)
+    for (env, features, estimator), group in groups:
+        found = {cell.dataset: show(cell) for cell in group.itertuples()}
+        labels = [task_title(env), method_title((features, estimator))]
+        rows.append(Row(labels, [found.get(dataset, MISSING) for dataset in datasets]))
+    return Table(name, title, note, ["Task", "Method", *map(dataset_title, datasets)], rows, data)
+
+
+def findings(study: Study) -> Iterator[str]:
+    if "reweighted" not in set(study.chosen.estimator):
+        return
+    data = cells(study)
+    ours = data[data.estimator == "reweighted"]
+    yield (
+        f"The reweighted estimator had no stable λ in {ours.diverged.sum()} of "
+        f"{counted(ours.seeds.sum(), 'case')}."
+    )
+    data = data[data.features == _lead(study)]
+
+    def both(column: pd.Series[Any]) -> str:
+        counts = {
+            name: f"{int(group.sum())} of {len(group)}" for name, group in column.groupby(data.estimator)
+        }
+        return f"{counts['reweighted']} cells" + (
+            f", and plain FQI in {counts['fqi']}" if "fqi" in counts else ""
+        )
+
+    if len(judged := data.repaired.dropna()):
+        yield (
+            f"With {_lead(study)} features and other data mixed in, it matched FQI on D* alone in "
+            f"{both(judged)}."
+        )
+    if study.weaker_datasets:
+        yield f"It told the target from the weaker policy in {both(data.verdict.dropna() == 'told apart')}."
+    noisy = data[data.dataset.isin(NOISY_MIXTURES)].pivot_table(
+        "rmse_median", ["env", "dataset"], "estimator"
+    )
+    if set(noisy) == set(ESTIMATORS):
+        ratios = (noisy.reweighted / noisy.fqi).fillna(1)
+        yield (
+            f"Without D*, on the noisy mixtures, its median error was at most half of plain FQI's in "
+            f"{(ratios <= 0.5).sum()} of {counted(len(ratios), 'cell')} and larger in {(ratios > 1).sum()}; "
+            f"the median ratio was {number(ratios.median())}."
+        )

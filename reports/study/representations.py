@@ -1,0 +1,56 @@
+"""Feature map × mixture × task, beside each map's floor."""
+
+import numpy as np
+import pandas as pd
+
+from shiftlab.reports.render.drawing import Drawing
+from shiftlab.reports.render.layout import Cell, Row, Table
+from shiftlab.reports.render.text import number
+from shiftlab.reports.study.figures import DOTS, dot_panels
+from shiftlab.reports.study.results import Method, Study, dataset_title, estimator_title, task_title
+from shiftlab.reports.study.tables import DAGGER, MISSING, brief_cell
+
+SHOWN = {"spectral_radius": "radius", "shift_constant": "shift", "risk": "risk"}
+KEPT = [*SHOWN, "min_singular_value", "coverage", "effective_rank", "ridge_loss", "bellman_residual"]
+
+
+def _methods(study: Study) -> list[Method]:
+    estimator = study.methods_beside("fqi")[0][1]
+    return [method for method in study.methods if method[1] == estimator]
+
+
+def floors(study: Study) -> dict[tuple[str, str], float]:
+    """By task and feature map, as means across seeds."""
+    found: dict[tuple[str, str], list[float]] = {}
+    for env in study.envs:
+        for _, outcome in study.finished(env):
+            for features, floor in outcome.about["floors"].items():
+                found.setdefault((env, features), []).append(floor)
+    return {key: float(np.mean(seeds)) for key, seeds in found.items()}
+
+
+def table(study: Study) -> Table:
+    methods, lows, rows, data = _methods(study), floors(study), [], []
+    diagnostics = study.fits.reindex(columns=KEPT).astype(float)
+    for (env, features), floor in lows.items():
+        cells = [Cell(number(floor))]
+        for dataset in study.datasets:
+            if (summary := study.oracle.get((env, features, methods[0][1], dataset))) is None:
+                cells.append(MISSING)
+                continue
+            middle, cell = diagnostics.iloc[summary.rows].median(), brief_cell(summary, study.seeds(env))
+            detail = ", ".join(f"{word} {number(middle[name])}" for name, word in SHOWN.items())
+            cells.append(Cell(cell.text, detail if middle.notna().any() else "", cell.style))
+            key = {"env": env, "features": features, "dataset": dataset, "oracle_ridge": summary.ridge}
+            data.append(key | {"floor": floor, "rmse_mean": summary.rmse_mean} | middle.to_dict())
+        rows.append(Row([task_title(env), features], cells))
+    title = f"Each feature map's floor, and {estimator_title(methods[0][1])}'s mean RMSE at the oracle λ"
+    note = f"Diagnostics are medians across seeds; the CSV has all of them. {DAGGER}"
+    header = ["Task", "Features", "Floor", *map(dataset_title, study.datasets)]
+    return Table("representations", title, note, header, rows, pd.DataFrame(data))
+
+
+def figure(study: Study) -> Drawing:
+    drawn = dot_panels(study, _methods(study), floors(study))
+    title = "Each feature map's error beside its floor"
+    return Drawing("representations", title, f"Grey lines are the floors. {DOTS}", drawn)

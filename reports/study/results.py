@@ -1,0 +1,199 @@
+"""Jobs' records as tables, split wherever a setting differs so that only seeds are ever averaged."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shiftlab.reports.records import Outcome, Record, RecordError
+from shiftlab.reports.study import chapter
+from shiftlab.reports.study.oracle import CELL, at_oracle, summarize
+
+NOISY_MIXTURES = ("noisy", "noisy+2x_random")
+KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
+ASSESSED = ["spectral_radius", "selected", "verdict"]
+NOT_SETTINGS = {
+    "seed",
+    "ridge",
+    "profile",
+    "reproduce",
+    "theory",
+    "until",
+    "store",
+    "out",
+    "train.save_minutes",
+    "train.keep_state",
+}
+"""Keys that are columns of the results already, or that cannot change them."""
+
+Method = tuple[str, str]
+"""A feature map's name and an estimator's."""
+
+
+@dataclass(frozen=True)
+class Study:
+    """Jobs that differ only in task and seed. `setting` holds their values of what was swept."""
+
+    setting: Mapping[str, Any]
+    records: Sequence[Record]
+
+    @property
+    def title(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.setting.items() if value is not None)
+
+    @cached_property
+    def envs(self) -> list[str]:
+        return sorted({record.env for record in self.records})
+
+    def finished(self, env: str) -> list[tuple[Record, Outcome]]:
+        """One job for each of the task's seeds."""
+        done = {
+            each.config["seed"]: (each, each.outcome)
+            for each in self.records
+            if each.env == env and each.outcome
+        }
+        return [done[seed] for seed in sorted(done)]
+
+    def seeds(self, env: str) -> int:
+        """How many were asked for."""
+        return len({record.config["seed"] for record in self.records if record.env == env})
+
+    @cached_property
+    def fits(self) -> pd.DataFrame:
+        rows = [
+            {
+                "env": record.env,
+                "seed": record.config["seed"],
+                **fit.row,
+                "gamma": record.config["gamma"],
+                "samples": record.config["samples"],
+                **self.setting,
+                "curve": fit.curve,
+                "predictions": fit.predictions,
+            }
+            for record in sorted(self.records, key=_longest_sweep_first)
+            if record.outcome
+            for fit in record.outcome.fits
+        ]
+        frame = pd.DataFrame(rows)
+        # A user's estimator has no diagnostics.
+        frame = frame.reindex(columns=list(dict.fromkeys([*frame, *ASSESSED])))
+        frame = frame.assign(selected=frame.selected.eq(True)).astype(
+            {"ridge": float, "spectral_radius": float}
+        )
+        distinct = frame.drop_duplicates([*KEYS, "rmse"])
+        if len(clashes := distinct[distinct.duplicated(KEYS)]):
+            env, seed = clashes.iloc[0][["env", "seed"]]
+            raise RecordError(
+                f"two jobs for {env}, seed {seed} have the same settings and different results, as after "
+                "a change of code, targets or machine; report their runs apart"
+            )
+        frame = distinct.reset_index(drop=True)
+        # Runs with different λ lists have each made a choice.
+        return frame.assign(selected=frame.selected & ~frame.duplicated(["seed", *CELL, "selected"]))
+
+    @cached_property
+    def by_ridge(self) -> pd.DataFrame:
+        return summarize(self.fits)
+
+    @cached_property
+    def oracle(self) -> dict[tuple[str, str, str, str], Any]:
+        """The summary at the oracle λ of each (env, features, estimator, dataset)."""
+        best: Any = at_oracle(self.by_ridge).itertuples()
+        return {(row.env, row.features, row.estimator, row.dataset): row for row in best}
+
+    @cached_property
+    def chosen(self) -> pd.DataFrame:
+        """Each seed's fit at the λ chosen offline. Where every λ diverges, its errors are infinite."""
+        fits = self.fits[self.fits.verdict.notna()]
+        first = fits.sort_values("selected", ascending=False, kind="stable").drop_duplicates(["seed", *CELL])
+        errors = {name: first[name].where(first.selected, np.inf) for name in ("rmse", "start_rmse")}
+        return first.assign(**errors).sort_index()
+
+    @cached_property
+    def methods(self) -> list[Method]:
+        return list(dict.fromkeys(zip(self.fits.features, self.fits.estimator, strict=True)))
+
+    def methods_beside(self, estimator: str) -> list[Method]:
+        """The chapter's method for a table of `estimator`, then the user's own; failing those, all."""
+        other = {"fqi": "lstd", "lstd": "fqi"}[estimator]
+        chosen = [
+            (features, each)
+            for features, each in self.methods
+            if each not in (other, "reweighted") and (features, each) != ("fourier", estimator)
+        ]
+        return sorted(chosen or self.methods, key=lambda method: method != ("last_layer", estimator))
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(self.fits.dataset))
+
+    @property
+    def weaker_datasets(self) -> list[str]:
+        return [name for name in self.datasets if name.removeprefix("target+weaker_").isdigit()]
+
+    @property
+    def random_datasets(self) -> list[str]:
+        """D* and its random mixtures, and with them any of the user's own."""
+        return [name for name in self.datasets if name not in (*self.weaker_datasets, *NOISY_MIXTURES)]
+
+
+def _longest_sweep_first(record: Record) -> tuple[str, int, int]:
+    return record.env, record.config["seed"], -len(record.config["ridge"])
+
+
+def studies(records: Sequence[Record]) -> list[Study]:
+    """One for each setting that has a finished job."""
+    settings = [dict(_flatten(record.config)) for record in records]
+    values: dict[tuple[str, str], set[Any]] = {}
+    for record, setting in zip(records, settings, strict=True):
+        for key, value in setting.items():
+            values.setdefault((key, record.env), set()).add(value)
+    # Tasks differ in their own settings, but a page has one γ and one N.
+    shared = [key for key in ("gamma", "samples") if len({setting[key] for setting in settings}) > 1]
+    swept = list(dict.fromkeys([*shared, *(key for (key, _), seen in values.items() if len(seen) > 1)]))
+    groups: dict[tuple[Any, ...], list[Record]] = {}
+    for record, setting in zip(records, settings, strict=True):
+        groups.setdefault(tuple(setting.get(key) for key in swept), []).append(record)
+    return [
+        Study(dict(zip(swept, group, strict=True)), members)
+        for group, members in groups.items()
+        if any(member.outcome for member in members)
+    ]
+
+
+def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        key = prefix + name
+        if key in NOT_SETTINGS:
+            continue
+        # A task's arguments count as one value, so that giving one differs from leaving it out.
+        if isinstance(value, Mapping) and key != "env.kwargs":
+            yield from _flatten(value, key + ".")
+        else:
+            yield (key, json.dumps(value, sort_keys=True) if isinstance(value, list | Mapping) else value)
+
+
+def task_title(env: str) -> str:
+    return chapter.TITLES.get(env, env)
+
+
+def estimator_title(estimator: str) -> str:
+    return {"fqi": "FQI", "lstd": "LSTD"}.get(estimator, estimator)
+
+
+def method_title(method: Method) -> str:
+    return f"{estimator_title(method[1])}, {method[0]}"
+
+
+def dataset_title(dataset: str) -> str:
+    """`target+2x_random` as `+2× random`, beside `D*` itself."""
+    if dataset == "target":
+        return "D*"
+    if dataset.startswith(("target+", "noisy+")):
+        return dataset.removeprefix("target").replace("x_", "× ").replace("_", " ")
+    return dataset

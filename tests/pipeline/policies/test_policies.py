@@ -1,0 +1,286 @@
+"""Users' SB3 zips: the same actions as SB3, VecNormalize, refusals, and no code run."""
+
+import base64
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.dqn.policies import DQNPolicy
+from torch import nn
+
+from shiftlab.features.networks import ACTIVATIONS
+from shiftlab.offline import Transitions
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.policies import sb3 as policies
+from shiftlab.pipeline.policies.normalization import check_unnormalized
+from shiftlab.pipeline.policies.sb3 import read_policy
+
+ZIP, STATISTICS = Path("model.zip"), Path("statistics.pkl")
+VECTOR = spaces.Box(-np.inf, np.inf, (3,))
+LOPSIDED = spaces.Box(np.float32([-0.3, 2, -1e-3]), np.float32([1.7, 50, 0]))
+
+
+class Spaces(gym.Env):
+    def __init__(self, observations=VECTOR, actions=None):
+        self.observation_space, self.action_space = observations, actions or spaces.Discrete(4)
+
+
+class Trap:
+    """Makes a file if it is ever unpickled for real."""
+
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+def build(algorithm, env, policy="MlpPolicy", settings=None, **network):
+    sizes = {"n_steps": 64} if algorithm in (PPO, A2C) else {"buffer_size": 10, "learning_starts": 1000}
+    network = {"net_arch": [8, 8], **network}
+    return algorithm(policy, env, policy_kwargs=network, seed=0, device="cpu", **sizes, **settings or {})
+
+
+def saved(model, spread=0.5):
+    """Fresh weights give nearly constant actions, which would hide a wrong layer."""
+    for parameter in model.policy.parameters():
+        nn.init.normal_(parameter, std=spread)
+    model.save(ZIP)
+    return model
+
+
+def states(model):
+    return np.float32(2 * np.random.default_rng(0).normal(size=(300, *model.observation_space.shape)))
+
+
+def assert_same_actions(model):
+    expected = model.predict(states(model), deterministic=True)[0]
+    assert len(np.unique(expected, axis=0)) > 1
+    np.testing.assert_allclose(read_policy(ZIP)(states(model)), expected, rtol=1e-5, atol=1e-5)
+
+
+def member(name):
+    with zipfile.ZipFile(ZIP) as archive:
+        return archive.read(name)
+
+
+def rewrite(data=None, weights=None):
+    members = {name: member(name) for name in ("data", "policy.pth")}
+    if data is not None:
+        members["data"] = json.dumps(data)
+    if weights is not None:
+        torch.save(weights, buffer := io.BytesIO())
+        members["policy.pth"] = buffer.getvalue()
+    with zipfile.ZipFile(ZIP, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def refusal(*arguments):
+    with pytest.raises(InputError) as caught:
+        read_policy(*arguments or [ZIP])
+    (line,) = str(caught.value).splitlines()
+    assert line.startswith(f"{arguments[-1] if arguments else ZIP}: ")
+    return line
+
+
+@pytest.mark.parametrize("algorithm", [DQN, PPO, A2C])
+def test_discrete_actions_equal_sb3s(algorithm):
+    assert_same_actions(saved(build(algorithm, Spaces())))
+
+
+@pytest.mark.parametrize("algorithm", [TD3, DDPG, SAC, PPO, A2C])
+@pytest.mark.parametrize("env", ["Pendulum-v1", Spaces(actions=LOPSIDED)], ids=["pendulum", "lopsided"])
+def test_continuous_actions_equal_sb3s(algorithm, env):
+    assert_same_actions(saved(build(algorithm, env)))
+
+
+@pytest.mark.parametrize("algorithm", [DQN, TD3, SAC, PPO])
+@pytest.mark.parametrize("layers", [[], [9], [12, 9, 12, 9, 12, 9, 12]], ids=len)
+def test_any_depth(algorithm, layers):
+    env = Spaces() if algorithm is DQN else Spaces(actions=LOPSIDED)
+    assert_same_actions(saved(build(algorithm, env, net_arch=layers, activation_fn=nn.Tanh)))
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_any_activation(name):
+    assert_same_actions(saved(build(TD3, Spaces(actions=LOPSIDED), activation_fn=getattr(nn, name))))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "network"), [(SAC, {}), (SAC, {"clip_mean": 0.5}), (PPO, {"squash_output": True})]
+)
+def test_state_dependent_exploration(algorithm, network):
+    model = build(algorithm, Spaces(actions=LOPSIDED), settings={"use_sde": True}, **network)
+    assert_same_actions(saved(model))
+
+
+@pytest.mark.parametrize(("algorithm", "count"), [(TD3, 2), (DDPG, 1), (SAC, 2)])
+def test_critics_equal_sb3s(algorithm, count):
+    model = saved(build(algorithm, Spaces(actions=LOPSIDED), net_arch={"pi": [8], "qf": [6, 7]}))
+    actions = np.float32(np.random.default_rng(1).uniform(LOPSIDED.low, LOPSIDED.high, (300, 3)))
+    with torch.no_grad():
+        expected = model.critic(torch.tensor(states(model)), torch.tensor(model.policy.scale_action(actions)))
+    agent = read_policy(ZIP)
+    assert len(agent.critics) == count
+    for critic, values in zip(agent.critics, expected, strict=True):
+        np.testing.assert_allclose(critic(agent.critic_inputs(states(model), actions)), values, atol=1e-4)
+
+
+def test_sb3_1_layout_with_shared_layers():
+    model = saved(build(PPO, Spaces()))
+    data = json.loads(member("data"))
+    data["observation_space"]["shape"] = data["observation_space"].pop("_shape")
+    data["action_space"] = {":type:": "<class 'gym.spaces.discrete.Discrete'>", "n": 4}
+    weights = {
+        name.replace("policy_net.0", "shared_net.0").replace("policy_net.2", "policy_net.0"): tensor
+        for name, tensor in model.policy.state_dict().items()
+    }
+    rewrite(data, weights)
+    assert_same_actions(model)
+
+
+def played(algorithm, task, **normalization):
+    """A model that has seen a few steps, through VecNormalize if that has settings."""
+    env = DummyVecEnv([lambda: gym.make(task)])
+    env = VecNormalize(env, **normalization) if normalization else env
+    model = saved(build(algorithm, env, settings={"n_epochs": 1} if algorithm is PPO else {}).learn(50))
+    return model, env
+
+
+def random_play(task):
+    env, rows = gym.make(task, max_episode_steps=20), []
+    env.action_space.seed(0)
+    for episode in range(20):
+        state, ended = env.reset(seed=episode)[0], False
+        while not ended:
+            action = env.action_space.sample()
+            following, reward, fell, cut, _ = env.step(action)
+            rows.append((state, action, reward, following, fell, episode))
+            state, ended = following, fell or cut
+    return Transitions(*map(np.array, zip(*rows, strict=True)))
+
+
+@pytest.mark.parametrize("settings", [{"clip_obs": 1.5, "epsilon": 0.1}, {"norm_obs": False}])
+def test_statistics_are_applied_as_vecnormalize_does(settings):
+    model, env = played(TD3, "Pendulum-v1", **settings)
+    env.save(STATISTICS)
+    expected = model.predict(env.normalize_obs(states(model)), deterministic=True)[0]
+    np.testing.assert_allclose(read_policy(ZIP, STATISTICS)(states(model)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "task"),
+    [(DQN, "CartPole-v1"), (PPO, "CartPole-v1"), (TD3, "Pendulum-v1"), (SAC, "Pendulum-v1")],
+)
+def test_only_a_policy_trained_with_vecnormalize_is_refused_without_statistics(algorithm, task):
+    data = random_play(task)
+    played(algorithm, task)
+    check_unnormalized(ZIP, data, "--normalization ")
+    played(algorithm, task, norm_obs=True)
+    with pytest.raises(InputError, match=r"model\.zip: .*VecNormalize.*--normalization FILE"):
+        check_unnormalized(ZIP, data, "--normalization ")
+
+
+@pytest.mark.parametrize(
+    ("name", "beside"),
+    [("Task.zip", "Task/vecnormalize.pkl"), ("rl_model_50_steps.zip", "rl_model_vecnormalize_50_steps.pkl")],
+)
+def test_statistics_lying_beside_a_zip_are_noticed(name, beside):
+    build(DQN, "CartPole-v1").save(name)
+    Path(beside).parent.mkdir(exist_ok=True)
+    Path(beside).touch()
+    with pytest.raises(InputError, match=f"{beside} lies beside it"):
+        check_unnormalized(Path(name), random_play("CartPole-v1"), "--normalization ")
+
+
+def test_another_tasks_statistics_are_refused():
+    VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])).save(STATISTICS)
+    saved(build(DQN, Spaces()))
+    assert "normalises 4 numbers, and the policy observes 3" in refusal(ZIP, STATISTICS)
+
+
+class OwnExtractor(FlattenExtractor):
+    pass
+
+
+class OwnPolicy(DQNPolicy):
+    pass
+
+
+class ReLU(nn.Tanh):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "options", "named"),
+    [
+        (DQN, Spaces(spaces.Box(0, 255, (1, 36, 36), np.uint8)), {"policy": "CnnPolicy"}, "images"),
+        (DQN, Spaces(spaces.Dict({"goal": VECTOR})), {"policy": "MultiInputPolicy"}, "Dict observations"),
+        (DQN, Spaces(spaces.Discrete(5)), {}, "Discrete observations"),
+        (PPO, Spaces(actions=spaces.MultiDiscrete([2, 3])), {}, "MultiDiscrete actions"),
+        (DQN, Spaces(), {"features_extractor_class": OwnExtractor}, "OwnExtractor"),
+        (DQN, Spaces(), {"policy": OwnPolicy}, "policies from test_policies"),
+        (DQN, Spaces(), {"activation_fn": nn.PReLU}, "PReLU"),
+        (DQN, Spaces(), {"activation_fn": ReLU}, "test_policies.ReLU"),
+    ],
+)
+def test_what_is_unsupported_is_refused_by_name(algorithm, env, options, named):
+    build(algorithm, env, **options).save(ZIP)
+    line = refusal()
+    assert named in line
+    assert "not supported" in line
+
+
+def test_damaged_and_wrong_files():
+    assert "no such file" in refusal()
+    ZIP.touch()
+    assert "empty" in refusal()
+    weights = saved(build(DQN, Spaces())).policy.state_dict()
+    rewrite(weights={**weights, "q_net.q_net.2.bias": torch.full((8,), torch.nan)})
+    assert "NaN" in refusal()
+    rewrite(weights={**weights, "q_net.q_net.2.weight": torch.ones(8)})
+    assert "not a plain stack" in refusal()
+    ZIP.write_bytes(ZIP.read_bytes()[:-100])
+    assert "cut off" in refusal()
+    np.savez("log.npz", rewards=np.ones(3))
+    assert "not a Stable-Baselines3 zip" in refusal(Path("log.npz"))
+
+
+def test_a_small_file_cannot_claim_huge_weights():
+    weights = saved(build(DQN, Spaces())).policy.state_dict()
+    rewrite(weights={**weights, "q_net.q_net.0.weight": torch.ones(1).expand(2**20, 2**20)})
+    assert "limit of 1 GiB" in refusal()
+
+
+def test_the_unzipped_size_is_limited(monkeypatch):
+    saved(build(DQN, Spaces()))
+    monkeypatch.setattr(policies, "MAX_POLICY_BYTES", 100)
+    assert "unzips to" in refusal()
+
+
+def test_no_code_in_a_users_file_runs():
+    trap = pickle.dumps(Trap())
+    model, _ = played(DQN, "CartPole-v1")
+    data = json.loads(member("data"))
+    for entry in data.values():
+        if isinstance(entry, dict) and ":serialized:" in entry:
+            entry[":serialized:"] = base64.b64encode(trap).decode()
+    rewrite(data)
+    assert_same_actions(model)
+    with pytest.raises(InputError):
+        check_unnormalized(ZIP, random_play("CartPole-v1"), "")
+    STATISTICS.write_bytes(trap)
+    assert "not a VecNormalize file" in refusal(ZIP, STATISTICS)
+    rewrite(weights={"q_net.q_net.0.weight": Trap()})
+    refusal()
+    assert not Path("ran").exists()
+    pickle.loads(trap).close()
+    assert Path("ran").exists()

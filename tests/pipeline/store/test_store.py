@@ -1,0 +1,70 @@
+import json
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from shiftlab.pipeline.store.artifacts import Content
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.store.build import Recipe, Store
+
+RECIPE = Recipe("stage", 1, "label", {"size": 1}, {"input": Content(Path("a"), "digest")})
+
+
+def write(folder):
+    (folder / "value").write_text("whole")
+
+
+def test_the_key_follows_content_and_settings_but_not_paths(tmp_path):
+    store = Store(tmp_path)
+    moved = Recipe("stage", 1, "label", {"size": 1}, {"input": Content(Path("b"), "digest")})
+    changed = [
+        Recipe("stage", 2, "label", RECIPE.settings, RECIPE.inputs),
+        Recipe("stage", 1, "label", {"size": 2}, RECIPE.inputs),
+        Recipe("stage", 1, "label", RECIPE.settings, {"input": Content(Path("a"), "other")}),
+    ]
+    for recipe in [RECIPE, moved, *changed]:
+        store.get(recipe, write)
+    assert (store.built, store.reused) == (4, 1)
+
+
+def test_a_failed_build_leaves_nothing(tmp_path):
+    def fail(folder):
+        write(folder)
+        raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        Store(tmp_path).get(RECIPE, fail)
+    assert not list(tmp_path.rglob("value"))
+
+
+@pytest.mark.parametrize(("name", "text"), [("value", "wh"), ("value", "wrong"), ("manifest.json", "{")])
+def test_damage_is_noticed_and_rebuilt(tmp_path, name, text):
+    path = Store(tmp_path).get(RECIPE, write).path
+    time.sleep(0.02)  # File times tick coarsely.
+    (path / name).write_text(text)
+    store = Store(tmp_path)
+    assert (store.get(RECIPE, write).path / "value").read_text() == "whole"
+    assert store.built == 1
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    manifest = Store(tmp_path).get(RECIPE, write).path / "manifest.json"
+    manifest.write_text(json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="format 2"):
+        Store(tmp_path).get(RECIPE, write)
+
+
+def test_jobs_at_once_build_once(tmp_path):
+    def slow(folder):
+        time.sleep(0.1)
+        write(folder)
+
+    stores = [Store(tmp_path) for _ in range(3)]
+    threads = [threading.Thread(target=store.get, args=(RECIPE, slow)) for store in stores]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sum(store.built for store in stores) == 1

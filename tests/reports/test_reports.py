@@ -1,0 +1,133 @@
+"""Reports of made-up jobs whose right summary is known."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import CONFIG, error_line, made_up_job, shiftlab
+
+from shiftlab.reports import records
+from shiftlab.reports.study import findings, repair, tables, trust
+from shiftlab.reports.study.build import build_report
+from shiftlab.reports.study.results import studies
+
+
+def report(*jobs):
+    for index, each in enumerate(jobs):
+        records.write(Path(f"jobs/{index}"), each)
+    build_report([Path(f"jobs/{index}") for index in range(len(jobs))], None, Path())
+    return Path("index.html").read_text()
+
+
+def test_the_oracle_has_the_lowest_mean_and_a_diverged_seed_stays_in():
+    def errors(small, large):
+        return {("fqi", "target", 1e-3): small, ("fqi", "target", 0.1): large}
+
+    (study,) = studies(
+        [
+            made_up_job(errors(1, 4)),
+            made_up_job(errors(1, 6), seed=1),
+            made_up_job(errors(np.inf, 11), seed=2),
+        ]
+    )
+    (best,) = study.oracle.values()
+    assert (best.ridge, best.rmse_mean, best.rmse_median) == (0.1, pytest.approx(7), 6)
+    assert best.rmse_sd == pytest.approx(np.sqrt(13))
+    diverged = study.by_ridge.set_index("ridge").loc[1e-3]
+    assert (diverged.rmse_mean, diverged.unstable) == (np.inf, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "gap", "verdict", "shown"),
+    [
+        (4, (5, 1), "told apart", "4.00"),
+        (5, (5, 1), "failure", "5.00"),
+        (1, (5, 3), "unresolved", "1.00"),
+        (1e9, (5, 1), "failure", ">1000"),
+    ],
+)
+def test_table_6_2(error, gap, verdict, shown):
+    (study,) = studies([made_up_job({("fqi", "target+weaker_1", 1e-3): error}, gap=gap)])
+    table = tables.policy_comparison(study)
+    assert table.data.verdict.item() == verdict
+    assert table.rows[0].cells[0].text.startswith(shown)
+    assert table.rows[1].cells[0].text.startswith("6.58 / 4.18")
+
+
+@pytest.mark.parametrize(("mixed", "words"), [(3, "made FQI clearly worse"), (1.1, "did not make")])
+def test_the_headline_follows_the_results(mixed, words):
+    (study,) = studies([made_up_job({("fqi", "target", 1e-3): 1, ("fqi", "target+2x_random", 1e-3): mixed})])
+    assert words in findings.headline(study)
+
+
+def test_offline_choices_are_scored_against_the_oracle():
+    errors = {
+        ("fqi", "target", 1e-3): 30,
+        ("fqi", "target", 0.1): 2,
+        ("reweighted", "target+weaker_1", 1e-3): 2.4,
+        ("reweighted", "target+2x_random", 1e-3): 2.6,
+        ("reweighted", "target+1x_random", 1e-3): np.inf,
+    }
+    (study,) = studies([made_up_job(errors, weaker=103)])
+    cells = repair.cells(study).set_index("dataset")
+    assert list(cells.repaired[1:]) == [True, False, False]
+    assert list(cells.diverged) == [0, 0, 0, 1]
+    assert trust.selection(study).query("estimator == 'fqi'").median_ratio.tolist()[::2] == [15, 1]
+    assert trust.verdicts(study).query("verdict == 'reliable'").inaccurate.tolist() == [1, 0]
+    # The weaker policy's 103 beats the target's 102.4, though it is truly 5 worse.
+    assert repair.rankings(study)[["rank_correlation", "regret_at_1"]].values.tolist() == [[-1, 5]]
+
+
+def test_growth_is_measured_before_any_overflow():
+    with np.errstate(over="ignore"):
+        assert trust.growth(3.0 ** np.arange(1000)) == pytest.approx(3)
+
+
+def test_a_sweep_averages_only_seeds():
+    jobs = [
+        made_up_job(
+            {("lstd", "target", 1e-3): 100 * gamma + samples + seed}, seed, gamma=gamma, samples=samples
+        )
+        for gamma in (0.5, 0.9)
+        for samples in (100, 200)
+        for seed in (0, 1)
+    ]
+    page = report(*jobs)
+    found = pd.concat(map(pd.read_csv, Path("tables").glob("*/main.csv"))).sort_values("rmse_mean")
+    assert found[["gamma", "samples", "rmse_mean"]].values.tolist() == [
+        [0.5, 100, 150.5],
+        [0.9, 100, 190.5],
+        [0.5, 200, 250.5],
+        [0.9, 200, 290.5],
+    ]
+    assert "RMSE against gamma, samples=100" in page
+    assert "RMSE against samples, gamma=0.9" in page
+
+
+def test_users_names_stay_text_and_the_page_needs_no_network():
+    name = r"=<i>$\x_1&"
+    page = report(made_up_job({(name, "target", 1e-3): np.inf}, env=CONFIG["env"] | {"name": name}))
+    assert "<i>" not in page
+    assert "=&lt;i&gt;" in page
+    assert not re.search(r'(src|href)="https?:', page)
+    assert set(pd.read_csv("results.csv").estimator) == {"'" + name}
+    assert r"=\textless{}i\textgreater{}\$\textbackslash{}x\_1\&" in Path("tables/main.tex").read_text()
+
+
+def test_the_theory_stands_alone_or_joins_a_run(capsys):
+    small = [
+        "theory.trials=2",
+        "theory.horizons=[2]",
+        "theory.horizon=2",
+        "theory.sample_sizes=2e3",
+        "theory.dimension=4",
+    ]
+    assert shiftlab("theory", *small, "out=alone") == 0
+    assert pd.read_csv("alone/tables/theory.csv").predicted[0] == pytest.approx(np.sqrt(2 * 0.75 * 4 / 2000))
+    records.write(Path("run/jobs/0"), made_up_job({("lstd", "target", 1e-3): 1}))
+    assert shiftlab("theory", *small, "out=run") == 0
+    assert {"theory.csv", "main.csv"} <= {path.name for path in Path("run/tables").iterdir()}
+    assert "even" in error_line(capsys, "theory", "theory.dimension=7")
+    assert "theory.samples" in error_line(capsys, "theory", "samples=10")
