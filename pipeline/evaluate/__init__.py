@@ -10,27 +10,14 @@ import numpy as np
 from shiftlab.features.fourier import fourier
 from shiftlab.features.last_layer import last_layer
 from shiftlab.features.learned import OBJECTIVES, learned
-from shiftlab.features.networks import Agent as Agent
-from shiftlab.offline import Actor as Actor
-from shiftlab.offline import Box as Box
-from shiftlab.offline import Discrete as Discrete
 from shiftlab.offline import FeatureMap, Transitions
 from shiftlab.offline.fits import predict
 from shiftlab.offline.linear.evaluation import difference, estimate
-from shiftlab.offline.spaces import ActionSpace as ActionSpace
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.evaluate.inputs import FilePath, PolicySource, Subject, gather
-from shiftlab.pipeline.policies.normalization import check_unnormalized as check_unnormalized
-from shiftlab.pipeline.policies.sb3 import check_policy_fits as check_policy_fits
-from shiftlab.pipeline.policies.sb3 import read_policy as read_policy
 from shiftlab.pipeline.readers.columns import ReadOptions
-from shiftlab.pipeline.readers.columns import check_size as check_size
-from shiftlab.pipeline.readers.episodes import Log as Log
 from shiftlab.pipeline.readers.logs import Source
-from shiftlab.pipeline.readers.logs import fitted as fitted
-from shiftlab.pipeline.readers.logs import read_log as read_log
-from shiftlab.pipeline.readers.logs import source_name as source_name
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.task import Task
 from shiftlab.pipeline.simulators.values import Rollouts, check_cost
