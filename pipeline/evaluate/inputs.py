@@ -15,9 +15,9 @@ from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.policies.normalization import check_unnormalized
 from shiftlab.pipeline.policies.sb3 import check_policy_fits, read_policy
-from shiftlab.pipeline.readers.columns import ReadOptions, check_size
+from shiftlab.pipeline.readers.columns import ReadOptions
 from shiftlab.pipeline.readers.episodes import Log
-from shiftlab.pipeline.readers.logs import Source, fitted, read_log, source_name
+from shiftlab.pipeline.readers.logs import Source, fitted, read_logs
 from shiftlab.pipeline.simulators.task import Task
 
 FilePath = str | os.PathLike[str]
@@ -61,8 +61,7 @@ def gather(
     if len(statistics) != len(policies):
         raise InputError("--normalization: give it once for each policy, in order, as FILE or none")
     loaded = [_load(each, given, task) for each, given in zip(policies, statistics, strict=True)]
-    logs = [(source_name(source), read_log(source, options)) for source in sources]
-    check_size(sum(len(log.transitions) for _, log in logs))
+    logs = read_logs(sources, options)
     subjects = [
         each if isinstance(each, Subject) else _callable(each, index, logs, task)
         for index, each in enumerate(loaded)

@@ -1,6 +1,6 @@
 """From a file's columns to transitions: the one place that decides where episodes end, and how."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,6 +41,7 @@ class Log:
     dropped: int
     cut_short: int
     place: Callable[[int], str]
+    notes: Sequence[str] = ()
 
 
 def link(rows: Rows, options: ReadOptions) -> Log:

@@ -1,7 +1,7 @@
 """Any supported log, as transitions that fit a policy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from shiftlab.offline.spaces import ActionSpace
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.readers import arrays, tables
 from shiftlab.pipeline.readers.archives import reading
-from shiftlab.pipeline.readers.columns import ReadOptions
+from shiftlab.pipeline.readers.columns import ReadOptions, check_size
 from shiftlab.pipeline.readers.episodes import Log, Rows, link
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame | Transitions
@@ -27,6 +27,13 @@ BINARY_SUFFIXES = (".h5", ".hdf5", ".npz", ".parquet")
 
 def source_name(source: Source) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "data"
+
+
+def read_logs(sources: Sequence[Source], options: ReadOptions) -> list[tuple[str, Log]]:
+    """Logs that are to be pooled, each with its name."""
+    logs = [(source_name(source), read_log(source, options)) for source in sources]
+    check_size(sum(len(log.transitions) for _, log in logs))
+    return logs
 
 
 def read_log(source: Source, options: ReadOptions) -> Log:
