@@ -13,7 +13,8 @@ from shiftlab.features.last_layer import last_layer
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Discrete, Transitions, accumulate, fqi
 from shiftlab.pipeline.collectors.mixtures import plan
-from shiftlab.pipeline.store.formats import Shards, load_agent
+from shiftlab.pipeline.policies.saved import load_agent
+from shiftlab.pipeline.store.formats import Shards
 
 SAMPLES = 1_000_000
 TIMED_ROUNDS = 3

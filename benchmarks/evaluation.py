@@ -17,9 +17,10 @@ from shiftlab.offline.linear.evaluation import estimate
 from shiftlab.pipeline.evaluate import evaluate
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.truth import STATES, VALUES
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.runs.export import sb3_model
 from shiftlab.pipeline.simulators.rollouts import collect, noisy_policy
-from shiftlab.pipeline.store.formats import Shards, load_agent, load_arrays
+from shiftlab.pipeline.store.formats import Shards, load_arrays
 
 SIZES = (10_000, 1_000_000, 10_000_000)
 LOGS, LOG_ROWS = 40, 10_000

@@ -15,16 +15,10 @@ from shiftlab.offline.linear.reweighting import weighted_folds
 from shiftlab.offline.linear.weights import Weighted, weigh
 from shiftlab.pipeline.config.settings import Method
 from shiftlab.pipeline.experiment.features import MOMENTS, STATE_FEATURES, Features, numbered
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.store.artifacts import Artifact, Content, write_json
-from shiftlab.pipeline.store.formats import (
-    Shards,
-    load_agent,
-    load_arrays,
-    load_folds,
-    load_notes,
-    save_folds,
-)
+from shiftlab.pipeline.store.formats import Shards, load_arrays, load_folds, load_notes, save_folds
 
 FOUND = "found.json"
 

@@ -19,16 +19,10 @@ from shiftlab.offline.linear.accumulate import dimension_of
 from shiftlab.pipeline.collectors.mixtures import Segment
 from shiftlab.pipeline.config import plugins
 from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.store.artifacts import Artifact, Content
-from shiftlab.pipeline.store.formats import (
-    Shards,
-    load_agent,
-    load_arrays,
-    load_fields,
-    save_arrays,
-    save_folds,
-)
+from shiftlab.pipeline.store.formats import Shards, load_arrays, load_fields, save_arrays, save_folds
 
 FOURIER, PROBE = "fourier.safetensors", "probe.safetensors"
 STORED: dict[str, type[Fourier | Learned]] = {FOURIER: Fourier, "learned.safetensors": Learned}

@@ -12,11 +12,11 @@ import numpy as np
 from shiftlab.features.device import resolve_device
 from shiftlab.features.networks import Agent
 from shiftlab.pipeline.config.settings import Config
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.task import Task
 from shiftlab.pipeline.store.artifacts import Artifact, Content
 from shiftlab.pipeline.store.build import Recipe, Store
-from shiftlab.pipeline.store.formats import load_agent
 
 log = logging.getLogger(__name__)
 

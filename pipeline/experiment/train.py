@@ -11,10 +11,10 @@ from shiftlab.features.device import has_native_bfloat16
 from shiftlab.features.networks import Agent
 from shiftlab.pipeline.config.settings import Td3
 from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.policies.saved import save_agent
 from shiftlab.pipeline.policies.sb3 import read_policy
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.store.artifacts import Artifact, Content, digest
-from shiftlab.pipeline.store.formats import save_agent
 from shiftlab.pipeline.training import loop
 from shiftlab.pipeline.training.resume import CHECKPOINTS, saved_steps
 

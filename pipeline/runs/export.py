@@ -28,11 +28,12 @@ from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.pick import PICKED, policy_files
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.train import training_plan
+from shiftlab.pipeline.policies.saved import load_agent, save_agent
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.runs.run import installed_versions
 from shiftlab.pipeline.simulators.rollouts import mean_return
 from shiftlab.pipeline.store.artifacts import Content, write_json
-from shiftlab.pipeline.store.formats import Shards, load_agent, save_agent
+from shiftlab.pipeline.store.formats import Shards
 from shiftlab.pipeline.threads import use_one_thread
 
 FRESH_EPISODES = 20

@@ -1,21 +1,16 @@
-"""Agents, transitions and arrays as safetensors files."""
+"""Transitions and arrays as safetensors files."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
-from shiftlab.features.networks import Agent, Network, Normalizer
-from shiftlab.offline import Box
-from shiftlab.offline import Discrete
-from shiftlab.offline import Moments
-from shiftlab.offline import Transitions
+from shiftlab.offline import Moments, Transitions
 from shiftlab.offline.transitions import Array, share_states
 
 SYMMETRIC = ("phi_phi", "next_next")
@@ -71,33 +66,6 @@ def load_folds(path: Path) -> list[Moments]:
         Moments(*(field(index, each.name) for each in fields(Moments)))
         for index in range(load_notes(path)["folds"])
     ]
-
-
-def save_agent(path: Path, agent: Agent, dtype: torch.dtype = torch.float32) -> None:
-    weights = agent.actor.weights("actor")
-    for index, critic in enumerate(agent.critics):
-        weights |= critic.weights(f"critic_{index}")
-    notes = {
-        "activation": agent.actor.activation,
-        "actions": asdict(agent.actions),
-        "critics": len(agent.critics),
-        "options": {name: getattr(agent, name) for name in ("values_actions", "squashed", "output_limit")},
-        "normalizer": agent.normalizer and asdict(agent.normalizer),
-    }
-    save_arrays(path, {name: tensor.to(dtype).numpy() for name, tensor in weights.items()}, notes)
-
-
-def load_agent(path: Path) -> Agent:
-    weights = {name: torch.from_numpy(array) for name, array in load_arrays(path).items()}
-    notes = load_notes(path)
-    actor, *critics = (
-        Network.from_weights(weights, prefix, activation=notes["activation"])
-        for prefix in ["actor", *(f"critic_{index}" for index in range(notes["critics"]))]
-    )
-    space = notes["actions"]
-    actions = Discrete(**space) if "count" in space else Box(tuple(space["low"]), tuple(space["high"]))
-    normalizer = notes["normalizer"] and Normalizer(**notes["normalizer"])
-    return Agent(actor, actions, tuple(critics), normalizer=normalizer, **notes["options"])
 
 
 def save_transitions(path: Path, data: Transitions) -> None:

@@ -14,8 +14,8 @@ from stable_baselines3.common.noise import NormalActionNoise
 
 from shiftlab.features.networks import Agent, Network
 from shiftlab.pipeline.config.settings import Algorithm, Td3
+from shiftlab.pipeline.policies.saved import save_agent
 from shiftlab.pipeline.simulators.task import Task, action_space
-from shiftlab.pipeline.store.formats import save_agent
 from shiftlab.pipeline.training.dqn import FastDQN
 from shiftlab.pipeline.training.resume import Replayable, load_state, save_state, saved_steps
 from shiftlab.pipeline.training.td3 import FastTD3

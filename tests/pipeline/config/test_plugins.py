@@ -9,8 +9,8 @@ from stable_baselines3 import TD3
 from support import TINY, error_line, run_tiny, shiftlab
 
 from shiftlab.pipeline.config import plugins
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.policies.sb3 import read_policy
-from shiftlab.pipeline.store import formats
 
 FEW = ["mixtures=[{target:1},{target:1,random:1}]"]
 
@@ -33,7 +33,7 @@ def test_a_checkpoint_is_the_target():
     TD3("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": [8]}, seed=0).save("model.zip")
     write("mine/env/own.yaml", "id: Pendulum-v1\ncheckpoint: model.zip\n")
     run_tiny("--config-dir", "mine", "env=own", "features=last_layer", "estimators=lstd", *FEW)
-    target = formats.load_agent(next(Path("store").glob("pick/*/target.safetensors")))
+    target = load_agent(next(Path("store").glob("pick/*/target.safetensors")))
     states = np.random.default_rng(0).normal(size=(9, 3))
     np.testing.assert_array_equal(target(states), read_policy(Path("model.zip"))(states))
 

@@ -13,6 +13,7 @@ from support import TINY, error_line, fits_of, run_tiny, shiftlab
 from shiftlab.features.last_layer import last_layer
 from shiftlab.offline import Transitions
 from shiftlab.pipeline.experiment import collect
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.store import formats
 
 
@@ -29,7 +30,7 @@ def built_by(*overrides):
 def test_results_equal_a_plain_computation_from_the_stored_rows():
     fits = run_tiny("env=hopper", "features=last_layer").set_index(["dataset", "estimator", "ridge"])
     store = Path("store")
-    agent = formats.load_agent(next(store.glob("pick/*/target.safetensors")))
+    agent = load_agent(next(store.glob("pick/*/target.safetensors")))
     sources = [
         path.parent
         for name in ("target", "random")

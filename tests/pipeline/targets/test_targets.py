@@ -15,7 +15,8 @@ from shiftlab.pipeline.config.sweep import Sweep
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.truth import VALUES, gap
-from shiftlab.pipeline.store.formats import load_agent, load_arrays
+from shiftlab.pipeline.policies.saved import load_agent
+from shiftlab.pipeline.store.formats import load_arrays
 
 GOALS = {
     "cartpole": 195,

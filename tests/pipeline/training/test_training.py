@@ -14,7 +14,7 @@ from shiftlab.pipeline.config.sweep import Sweep
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.pick import choose
 from shiftlab.pipeline.experiment.train import checkpoints, training_plan
-from shiftlab.pipeline.store.formats import load_agent
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.training import loop
 from shiftlab.pipeline.training.trainer import Trainer
 
