@@ -63,4 +63,4 @@ def rmse(predictions: Array, truth: Array) -> Array:
         errors = np.abs(predictions - truth)
         scale = errors.max(axis=-1, keepdims=True, initial=np.finfo(np.float64).tiny)
         result = scale[..., 0] * np.sqrt(np.mean(np.square(errors / scale), axis=-1))
-    return np.where(np.isnan(result), np.inf, result)
+    return np.asarray(np.where(np.isnan(result), np.inf, result))

@@ -55,7 +55,7 @@ class Validation:
             # Two fits that differ only by rounding pose no test.
             posed = (variances > 1e-12 * np.diag(self.products) / self.weight) & entrants
             losses = np.where(posed, tests / np.sqrt(variances), 0).max(axis=1)
-        return np.where(entrants, np.nan_to_num(losses, nan=np.inf, posinf=np.inf), np.inf)
+        return np.asarray(np.where(entrants, np.nan_to_num(losses, nan=np.inf, posinf=np.inf), np.inf))
 
 
 def held_out_td_error(
@@ -71,7 +71,7 @@ def held_out_td_error(
     boundaries = np.flatnonzero(data.starts)[1:]
     cut = int((1 - HELD_OUT_SHARE) * len(data))
     if len(boundaries):
-        cut = boundaries[np.abs(boundaries - cut).argmin()]
+        cut = int(boundaries[np.abs(boundaries - cut).argmin()])
     theta = lstd(accumulate([data[:cut]], policy, features), gamma, ridge)
     current, following = [], []
     for chunk in data[cut:].chunks(CHUNK_ROWS):
