@@ -75,9 +75,7 @@ def record_files(job: Path) -> list[Path]:
 def write(folder: Path, record: Record) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in _contents(record).items():
-        draft = folder / f"{name}.draft"
-        draft.write_bytes(content)
-        draft.replace(folder / name)
+        (folder / name).write_bytes(content)
 
 
 def packed(record: Record) -> bytes:
@@ -90,7 +88,6 @@ def packed(record: Record) -> bytes:
 
 
 def _contents(record: Record) -> dict[str, bytes]:
-    """The record comes last, as it vouches for the arrays."""
     contents = {}
     described = {
         "format": FORMAT,

@@ -16,13 +16,14 @@ from shiftlab.offline.linear.evaluation import difference, estimate
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.evaluate.inputs import FilePath, PolicySource, Subject, gather
+from shiftlab.pipeline.folders import EVALUATION, claim
 from shiftlab.pipeline.readers.columns import ReadOptions
 from shiftlab.pipeline.readers.logs import Source
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.task import Task
 from shiftlab.pipeline.simulators.values import Rollouts, check_cost
 from shiftlab.pipeline.threads import one_thread
-from shiftlab.reports.evaluation.page import MARKER, OUTPUTS, write_evaluation
+from shiftlab.reports.evaluation.page import write_evaluation
 from shiftlab.reports.evaluation.result import Comparison, Evaluation, PolicyResult, Truth
 
 FEATURES = ("last_layer", "fourier", *OBJECTIVES)
@@ -52,8 +53,7 @@ def evaluate(
         raise InputError(f"--gamma: must be a number in [0, 1); got {gamma}")
     if not (callable(features) or features in (None, *FEATURES)):
         raise InputError(f"--features: must be a function or one of {', '.join(FEATURES)}; got {features!r}")
-    if out is not None:
-        _check_folder(Path(out))
+    folder = None if out is None else claim(Path(out), EVALUATION, "--out")
     task = _task(env, gamma) if env else None
     options = ReadOptions(**{name: given for name, given in reading.items() if given is not None})
     inputs = gather(policy, data, options, normalization, stochastic, task)
@@ -72,14 +72,10 @@ def evaluate(
         policies=results,
         comparisons=_comparisons(results),
     )
-    if out is not None:
-        write_evaluation(evaluation, Path(out))
+    if folder:
+        with folder.drafting() as draft:
+            write_evaluation(evaluation, draft)
     return evaluation
-
-
-def _check_folder(out: Path) -> None:
-    if out.is_file() or (any((out / name).exists() for name in OUTPUTS) and not (out / MARKER).exists()):
-        raise InputError(f"--out: {out} holds something other than an evaluation; choose another folder")
 
 
 def _task(env: str, gamma: float) -> Task:

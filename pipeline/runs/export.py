@@ -1,5 +1,6 @@
 """A job's target or data in the form that other tools read."""
 
+import glob
 import re
 import shlex
 import shutil
@@ -7,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import gymnasium as gym
@@ -28,6 +28,7 @@ from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.pick import PICKED, policy_files
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.train import training_plan
+from shiftlab.pipeline.folders import Output, claim, drafted
 from shiftlab.pipeline.policies.saved import load_agent, save_agent
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.runs.run import installed_versions
@@ -48,25 +49,30 @@ def export(config: Config, what: str, destination: Path, dataset: str, overrides
             replace(config, targets="train"),
             destination / config.env.name / str(config.seed),
         )
-    if destination.exists():
-        raise InputError(f"--to: {destination} exists already")
+    _claim(destination)
     check(config)
     use_one_thread()
     experiment = Experiment(Job(config))
     if what == "data" and dataset not in experiment.segments:
         raise InputError(f"--dataset: no mixture {dataset!r}; allowed: {', '.join(experiment.segments)}")
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with logging_to(f"{config.env.name}/{config.seed}"), TemporaryDirectory(dir=destination.parent) as folder:
-        draft = Path(folder, destination.name)
+    with logging_to(f"{config.env.name}/{config.seed}"), drafted(destination) as draft:
         if what == "policy":
             with draft.open("wb") as file:
                 sb3_model(experiment).save(file)
         elif what == "targets":
             _write_targets(experiment, overrides, draft)
         else:
-            _write_minari(experiment, dataset, draft)
-        draft.rename(destination)
+            _write_minari(experiment, dataset, draft, destination.name)
+        # Training may have taken hours.
+        _claim(destination)
     print(f"Wrote {destination}")
+
+
+def _claim(destination: Path) -> None:
+    """An export is the user's once it is written, so none replaces another."""
+    if destination.exists():
+        raise InputError(f"--to: {destination} exists already")
+    claim(destination.parent, Output("export", (glob.escape(destination.name),)), "--to")
 
 
 def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Path) -> None:
@@ -98,14 +104,14 @@ def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Pat
     write_json(folder / targets.ABOUT, about)
 
 
-def _write_minari(experiment: Experiment, dataset: str, folder: Path) -> None:
+def _write_minari(experiment: Experiment, dataset: str, folder: Path, name: str) -> None:
     env = experiment.job.task.make()
     size = experiment.job.task.facts.observation_size
     folder.mkdir()
     space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
     # Minari cannot measure a dataset whose path is relative.
     storage = MinariStorage.new(folder.resolve() / "data", space, env.action_space, env.spec)
-    name = re.sub(r"[^\w-]", "_", folder.name)
+    name = re.sub(r"[^\w-]", "_", name)
     identifier = name if re.search(r"-v\d+$", name) else f"{name}-v0"
     storage.update_metadata(
         {

@@ -11,17 +11,22 @@ import numpy as np
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
-from shiftlab.pipeline.runs.report import MARKER, copy_whole, jobs_of, jobs_of_all, write_whole
+from shiftlab.pipeline.folders import RUN, THEORY, Folder, Output, claim
+from shiftlab.pipeline.runs.report import jobs_of, jobs_of_all
 from shiftlab.reports import records
 from shiftlab.reports.render.text import counted, slug
 from shiftlab.reports.study.results import studies
+
+PACK = Output("pack", ())
+"""It takes no name beforehand, as a job is named by its content."""
 
 CURVE_BITS, PREDICTION_BITS = 11, 22
 
 
 def pack(runs: Sequence[Path], to: Path) -> None:
-    """Add the runs' finished jobs to those in `to`. A job is named by its content, so none is replaced."""
-    if (to / MARKER).exists():
+    """Add the runs' finished jobs to those in `to`."""
+    folder, rows = claim(to, PACK, "--to"), claim(to, THEORY, "--to")
+    if Folder(to, RUN, "--to").files:
         raise InputError(f"--to: {to} is a run folder; choose another")
     jobs = jobs_of_all(runs)
     with about("pack"):
@@ -32,17 +37,19 @@ def pack(runs: Sequence[Path], to: Path) -> None:
             _ = study.fits
     if not finished:
         raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")
-    for record in finished:
-        content = records.packed(record)
-        name = f"{slug(record.env)}-{record.config['seed']}-{sha256(content).hexdigest()[:8]}.zip"
-        write_whole(content, to / "jobs" / name)
+    with folder.drafting(adding=True) as draft:
+        (draft / "jobs").mkdir()
+        for record in finished:
+            content = records.packed(record)
+            name = f"{slug(record.env)}-{record.config['seed']}-{sha256(content).hexdigest()[:8]}.zip"
+            (draft / "jobs" / name).write_bytes(content)
     print(f"Packed {counted(len(finished), 'job')} into {to}")
     for record in found:
         if not record.outcome:
             print(f"Left out {record.label}, which {'failed' if record.error else 'has not finished'}")
     for theory in filter(Path.exists, (run / records.THEORY for run in runs)):
         if not (kept := to / records.THEORY).exists():
-            copy_whole(theory, kept)
+            rows.publish(theory.parent, [theory.name])
         elif kept.read_bytes() != theory.read_bytes():
             print(f"Left out {theory}, as {kept} holds another")
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError
@@ -19,16 +20,19 @@ from shiftlab.pipeline.experiment.checks import check
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.theory import theory
-from shiftlab.pipeline.progress import logging_to
-from shiftlab.pipeline.runs.report import (
-    MARKER,
-    OUTPUTS,
-    copy_whole,
-    new_folder,
-    publish,
+from shiftlab.pipeline.folders import (
+    JOB_FILES,
+    REPORT,
+    RUN,
+    THEORY,
+    Folder,
+    claim,
+    copy_files,
+    drafted,
     set_aside,
-    writing_to,
 )
+from shiftlab.pipeline.progress import logging_to
+from shiftlab.pipeline.runs.report import new_folder, publish, writing_to
 from shiftlab.pipeline.threads import use_one_thread
 from shiftlab.reports import records
 from shiftlab.reports.render.text import counted
@@ -49,19 +53,21 @@ def run(jobs: Sequence[Config], launch: Launch, with_theory: bool) -> int:
         check(config)
     if len({job.out for job in jobs}) > 1:
         raise InputError("out: must be the same for all jobs of a sweep")
-    budget, out = plan_budget(jobs), jobs[0].out or new_folder()
+    out = jobs[0].out or new_folder()
+    own, page, rows = (claim(out, output, "out") for output in (RUN, REPORT, THEORY))
+    budget = plan_budget(jobs)
     jobs[0].store.mkdir(parents=True, exist_ok=True)
     with writing_to(out):
-        folders = _prepare(out, jobs)
+        folders = _prepare(jobs, own, page, rows)
         with logging_to("run", out / "run.log"):
             log.info("%s, profile %s, writing to %s", counted(len(jobs), "job"), jobs[0].profile, out)
             log.info(budget)
             finished = _launch(launch, jobs, folders, out)
             if any(job.until == "report" for job in jobs) and any(each.outcome for each in finished):
                 if with_theory:
-                    copy_whole(theory(jobs[0]), out / records.THEORY)
+                    rows.publish(theory(jobs[0]).parent, [records.THEORY])
                 log.info("writing the report")
-                publish(folders, out / records.THEORY, out, jobs[0].store)
+                publish(folders, out / records.THEORY, page, jobs[0].store)
             elif not any(each.error for each in finished):
                 print(f"Stopped after {jobs[0].until}. The store is {jobs[0].store}")
     failures = [(each, folder) for each, folder in zip(finished, folders, strict=True) if each.error]
@@ -83,7 +89,7 @@ def _launch(
         found = [records.read(folder) for folder in folders]
         for folder, record in zip(folders, found, strict=True):
             if not (record.outcome or record.error):
-                records.write(folder, replace(record, error=cause))
+                _record(folder, replace(record, error=cause))
     else:
         if fault := next(filter(None, faults), None):
             raise InputError(fault)
@@ -108,22 +114,27 @@ def installed_versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES} | {"python": sys.version.split()[0]}
 
 
-def _prepare(out: Path, jobs: Sequence[Config]) -> list[Path]:
+def _record(folder: Path, record: records.Record) -> None:
+    with TemporaryDirectory() as draft:
+        records.write(Path(draft), record)
+        # The record comes last, as it vouches for the arrays.
+        copy_files(Path(draft), folder, [records.ARRAYS] * bool(record.outcome) + [records.RECORD])
+
+
+def _prepare(jobs: Sequence[Config], own: Folder, page: Folder, rows: Folder) -> list[Path]:
     """Record every job as pending, after moving aside what another run left."""
-    versions = installed_versions()
+    versions, out = installed_versions(), own.path
     described = json.dumps({"versions": versions, "jobs": [job.resolved() for job in jobs]}, indent=1)
-    present = [
-        out / name for name in ("jobs", "run.log", records.THEORY, *OUTPUTS, MARKER) if (out / name).exists()
-    ]
-    if present and not any((out / name).exists() for name in (MARKER, records.THEORY)):
-        raise InputError(f"out: {present[0]} exists and is not from a shiftlab run; choose another folder")
-    unfinished = (out / MARKER).exists() and not (out / "results.csv").exists()
-    if present and not (unfinished and (out / MARKER).read_text(encoding="utf-8") == described):
-        set_aside(out, present)
-    (out / MARKER).write_text(described, encoding="utf-8")
+    marker = out / "run.json"
+    if page.files or not marker.exists() or marker.read_text(encoding="utf-8") != described:
+        set_aside(own, page, rows)
     folders = [out / "jobs" / str(number) for number in range(len(jobs))]
+    written = [folder / name for folder in folders for name in JOB_FILES]
+    own.reserve([marker, out / "run.log", out / "jobs/.submitit", *written])
+    with drafted(marker) as draft:
+        draft.write_text(described, encoding="utf-8")
     for folder, job in zip(folders, jobs, strict=True):
-        records.write(folder, records.Record(job.resolved(), versions))
+        _record(folder, records.Record(job.resolved(), versions))
     return folders
 
 
@@ -149,7 +160,7 @@ def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number:
                 log.debug("the traceback:", exc_info=True)
                 log.error("failed: %s", record.error)
             if records.read(folder).config == record.config:
-                records.write(folder, record)
+                _record(folder, record)
     except OSError as error:
         place = error.filename or f"{jobs[number].store} or {out}"
         return f"{place}: {error.strerror}; finished work is kept, and the same command carries on"

@@ -5,16 +5,14 @@ import logging
 import re
 import shutil
 import time
-import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from shiftlab.pipeline.store.artifacts import Artifact, Content, digest, write_json
 from shiftlab.pipeline.errors import InputError, NotStoredError
+from shiftlab.pipeline.folders import drafted, locked
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -55,40 +53,39 @@ class Store:
             return artifact
         if not self.building:
             raise NotStoredError(path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with locked(path.with_suffix(".lock")):
             return _open(path) or self._build(recipe, build, path)
 
     def _build(self, recipe: Recipe, build: Callable[[Path], None], path: Path) -> Artifact:
-        started = time.perf_counter()
         if path.exists():
             log.warning("%s is damaged; building it again", path)
             shutil.rmtree(path, ignore_errors=True)
-        draft = path.with_suffix(f".draft-{uuid.uuid4().hex[:8]}")
-        draft.mkdir()
         try:
-            build(draft)
-            files = {
-                file.relative_to(draft).as_posix(): _describe(file)
-                for file in sorted(draft.rglob("*"))
-                if file.is_file()
-            }
-            seconds = round(time.perf_counter() - started, 3)
-            manifest = {"format": FORMAT, **recipe.ingredients, "seconds": seconds, "files": files}
-            manifest["digest"] = digest({name: entry["sha256"] for name, entry in files.items()})
-            write_json(draft / MANIFEST, manifest)
-            try:
-                draft.rename(path)
-            except OSError:
-                # Where locks do not work, another job may have finished first.
-                if not _open(path):
-                    raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            with drafted(path) as draft:
+                _fill(draft, recipe, build)
+        except OSError:
+            # Where locks do not work, another job may have finished first.
+            if not _open(path):
+                raise
         self.built += 1
         artifact = _open(path)
         assert artifact is not None
         return artifact
+
+
+def _fill(draft: Path, recipe: Recipe, build: Callable[[Path], None]) -> None:
+    started = time.perf_counter()
+    draft.mkdir()
+    build(draft)
+    files = {
+        file.relative_to(draft).as_posix(): _describe(file)
+        for file in sorted(draft.rglob("*"))
+        if file.is_file()
+    }
+    seconds = round(time.perf_counter() - started, 3)
+    manifest = {"format": FORMAT, **recipe.ingredients, "seconds": seconds, "files": files}
+    manifest["digest"] = digest({name: entry["sha256"] for name, entry in files.items()})
+    write_json(draft / MANIFEST, manifest)
 
 
 def _describe(file: Path) -> dict[str, Any]:

@@ -12,17 +12,12 @@ from shiftlab.reports.render.drawing import STYLE, Drawing, ordered_pens, save_d
 from shiftlab.reports.render.page import write_page
 from shiftlab.reports.render.text import ridge_text
 
-MARKER = "evaluation.json"
-OUTPUTS = ("index.html", "figures", "tables")
-
 
 def write_evaluation(evaluation: Evaluation, out: Path) -> None:
     (out / "tables").mkdir(parents=True, exist_ok=True)
-    (out / MARKER).write_text(json.dumps(evaluation.as_dict(), indent=1), encoding="utf-8")
+    (out / "evaluation.json").write_text(json.dumps(evaluation.as_dict(), indent=1), encoding="utf-8")
     for table in (evaluation.table, evaluation.diagnostics):
         table.write(out / "tables")
-    for earlier in out.glob("figures/policy_*"):
-        earlier.unlink()
     with rc_context(STYLE):  # type: ignore[arg-type]
         drawings = (_drawing(index, result) for index, result in enumerate(evaluation.policies))
         drawn = save_drawings(drawings, out / "figures")

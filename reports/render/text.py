@@ -42,7 +42,7 @@ def number(value: float) -> str:
     if math.isnan(value):
         return "–"
     if math.isinf(value):
-        return "∞"
+        return "∞" if value > 0 else "−∞"
     if 99.95 <= abs(value) < 99_999.5:
         text = f"{value:,.0f}"
     elif 1e-3 <= abs(value) < 99.95:
