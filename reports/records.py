@@ -6,7 +6,7 @@ import lzma
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +41,53 @@ class FitRecord:
 
 
 @dataclass(frozen=True)
+class Picked:
+    """A policy's value on the episodes that picked it. The random policy has no training step."""
+
+    value: float
+    step: int | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The target's mean value less a weaker policy's, with its paired standard error."""
+
+    gap: float
+    gap_se: float
+
+
+@dataclass(frozen=True)
+class WeakerEstimates:
+    """Each weaker policy's value by one method, or None where that diverges."""
+
+    features: str
+    values: Mapping[str, float | None]
+    estimator: str = "reweighted"
+    """Format 1 does not name it."""
+
+
+@dataclass(frozen=True)
+class About:
+    """The policies behind a job's fits. `bandwidths` and `floors` are by feature map."""
+
+    algorithm: str
+    train_steps: int | None
+    mean_return: float | None
+    picked: Mapping[str, Picked]
+    gaps: Mapping[str, Gap]
+    bandwidths: Mapping[str, float]
+    floors: Mapping[str, float]
+    weaker_estimates: WeakerEstimates | None = None
+    target: str | None = None
+    """The digest of the target's weights."""
+    shipped: bool = False
+
+
+@dataclass(frozen=True)
 class Outcome:
     """`true_values` and their standard errors are (start states, evaluation states) by episode."""
 
-    about: Mapping[str, Any]
+    about: About
     fits: Sequence[FitRecord]
     true_values: NDArray[Any]
     true_errors: NDArray[Any]
@@ -100,7 +143,7 @@ def _contents(record: Record) -> dict[str, bytes]:
         for index, fit in enumerate(outcome.fits):
             arrays |= {f"curve_{index}": fit.curve, f"predictions_{index}": fit.predictions}
         contents[ARRAYS] = save(arrays)
-        described |= {"about": outcome.about, "fits": [fit.row for fit in outcome.fits]}
+        described |= {"about": asdict(outcome.about), "fits": [fit.row for fit in outcome.fits]}
     return contents | {RECORD: json.dumps(described, indent=1).encode()}
 
 
@@ -114,8 +157,18 @@ def read(job: Path) -> Record:
                 FitRecord(row, arrays[f"curve_{index}"], arrays[f"predictions_{index}"])
                 for index, row in enumerate(described["fits"])
             ]
-            outcome = Outcome(described["about"], fits, arrays["true_values"], arrays["true_errors"])
+            outcome = Outcome(_about(described["about"]), fits, arrays["true_values"], arrays["true_errors"])
         return Record(described["config"], described["versions"], outcome, described["error"])
+
+
+def _about(described: dict[str, Any]) -> About:
+    weaker = described["weaker_estimates"]
+    parts = {
+        "picked": {role: Picked(**each) for role, each in described["picked"].items()},
+        "gaps": {name: Gap(**each) for name, each in described["gaps"].items()},
+        "weaker_estimates": WeakerEstimates(**weaker) if weaker else None,
+    }
+    return About(**described | parts)
 
 
 def read_theory(path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from shiftlab.offline import Discrete
 from shiftlab.pipeline.cli import main
 from shiftlab.pipeline.config.sweep import Sweep
 from shiftlab.reports import records
-from shiftlab.reports.records import FitRecord, Outcome, Record
+from shiftlab.reports.records import About, FitRecord, Gap, Outcome, Picked, Record, WeakerEstimates
 from shiftlab.reports.study import trust
 from shiftlab.reports.study.results import studies
 
@@ -40,24 +40,30 @@ ASSESSED = dict.fromkeys(trust.DIAGNOSTICS, 0.5)
 
 
 def made_up_job(errors, seed=0, gap=(5, 1), weaker=None, selected=1e-3, **settings):
-    """`errors` maps (estimator, dataset, λ) to the error at every state. Every true value is 100."""
+    """`errors` maps (estimator, dataset, λ) to the error at every state. Every true value is 100.
+
+    An estimator whose λ is None takes no features either.
+    """
     fits = []
     for (estimator, dataset, ridge), error in errors.items():
         row = {"features": "last_layer", "dataset": dataset, "estimator": estimator, "ridge": ridge}
         status, verdict = ("unstable", "unusable") if error > 1e3 else ("ok", "reliable")
         row |= {"rmse": error, "start_rmse": error, "true_value": 100.0, "status": status, "verdict": verdict}
-        row |= ASSESSED | {"selected": ridge == selected and status == "ok"}
-        fits.append(FitRecord(row, np.array([100.0, error]), np.full((2, 3), 100.0 + error)))
-    about = {
-        "algorithm": "DQN",
-        "train_steps": 9,
-        "mean_return": 1,
-        "picked": {"target": {"step": 9, "value": 1}, "random": {"value": 0}},
-        "bandwidths": {},
-        "floors": {"last_layer": 0.5},
-        "gaps": {"weaker_1": {"gap": gap[0], "gap_se": gap[1]}},
-        "weaker_estimates": {"features": "last_layer", "values": {"weaker_1": weaker}} if weaker else {},
-    }
+        if ridge is None:
+            row, curve = row | {"features": "none", "selected": True}, [error]
+        else:
+            row, curve = row | ASSESSED | {"selected": ridge == selected and status == "ok"}, [100, error]
+        fits.append(FitRecord(row, np.array(curve, float), np.full((2, 3), 100.0 + error)))
+    about = About(
+        algorithm="DQN",
+        train_steps=9,
+        mean_return=1,
+        picked={"target": Picked(1, 9), "random": Picked(0)},
+        gaps={f"weaker_{rank}": Gap(*gap) for rank in (1, 2, 3, 4)},
+        bandwidths={},
+        floors={fit.row["features"]: 0.5 for fit in fits if fit.row["ridge"] is not None},
+        weaker_estimates=weaker and WeakerEstimates("last_layer", {"weaker_1": weaker}),
+    )
     outcome = Outcome(about, fits, np.full((2, 3), 100.0), np.zeros((2, 3)))
     return Record(CONFIG | {"seed": seed} | settings, {}, outcome)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from shiftlab.offline import reweighted
 from shiftlab.pipeline import targets
@@ -17,7 +16,7 @@ from shiftlab.pipeline.experiment.features import Features
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.store.artifacts import Artifact, Content
 from shiftlab.pipeline.store.formats import load_arrays, load_notes
-from shiftlab.reports.records import FitRecord, Outcome
+from shiftlab.reports.records import About, FitRecord, Gap, Outcome, Picked, WeakerEstimates
 
 LEARNING_MIXTURE = {"target": 1.0, "random": 1.0}
 
@@ -137,11 +136,11 @@ class Experiment:
                 )
             yield FitRecord(row, arrays[f"curve:{dataset}"], arrays[f"predictions:{dataset}"])
 
-    def _weaker_estimates(self) -> dict[str, Any]:
+    def _weaker_estimates(self) -> WeakerEstimates | None:
         """Each weaker policy's value from the mixture that holds its data, under the first feature map."""
         config = self.job.config
         if (method := config.estimators.get("reweighted")) is None:
-            return {}
+            return None
         fitter = self.fitters.get("last_layer") or next(iter(self.fitters.values()))
         values = {
             name: assess.other_value(
@@ -150,7 +149,7 @@ class Experiment:
             for name in config.weaker_names
             if (dataset := fitter.datasets.get(f"target+{name}"))
         }
-        return {"features": fitter.features.name, "values": values}
+        return WeakerEstimates(fitter.features.name, values, "reweighted")
 
     def _outcome(self) -> Outcome:
         job, target = self.job, self.truths["target"]
@@ -158,22 +157,24 @@ class Experiment:
         algorithm = "DQN" if job.task.facts.actions.discrete else "TD3"
         imported = job.config.env.checkpoint is not None
         steps = None if imported else train.training_plan(job).algorithm.steps
-        about: dict[str, Any] = {
-            "algorithm": "imported" if imported else algorithm,
-            "train_steps": self.policies.read_json(targets.ABOUT)["steps"] if self.ready_made else steps,
-            "target": self.policy("target").digest,
-            "shipped": bool(self.ready_made) and job.config.targets == "shipped",
-            "mean_return": self.data[self.segments["target"][0]].read_json("episodes.json")["mean_return"],
-            "picked": picked,
-            "bandwidths": {
+        about = About(
+            algorithm="imported" if imported else algorithm,
+            train_steps=self.policies.read_json(targets.ABOUT)["steps"] if self.ready_made else steps,
+            target=self.policy("target").digest,
+            shipped=bool(self.ready_made) and job.config.targets == "shipped",
+            mean_return=self.data[self.segments["target"][0]].read_json("episodes.json")["mean_return"],
+            picked={role: Picked(**each) for role, each in picked.items()},
+            bandwidths={
                 name: width for name, fitter in self.fitters.items() if (width := fitter.features.bandwidth)
             },
-            "floors": {
+            floors={
                 name: floor.floor(fitter.features, target, fitter.state_features)
                 for name, fitter in self.fitters.items()
             },
-            "weaker_estimates": self._weaker_estimates(),
-            "gaps": {name: truth.gap(target, each) for name, each in self.truths.items() if name != "target"},
-        }
+            weaker_estimates=self._weaker_estimates(),
+            gaps={
+                name: Gap(**truth.gap(target, each)) for name, each in self.truths.items() if name != "target"
+            },
+        )
         values = load_arrays(target.path / truth.VALUES)
         return Outcome(about, self.fits, values["values"], values["errors"])

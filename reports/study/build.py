@@ -14,7 +14,18 @@ from shiftlab.reports import records
 from shiftlab.reports.render.drawing import STYLE, save_drawings
 from shiftlab.reports.render.page import write_page
 from shiftlab.reports.render.text import slug, write_csv
-from shiftlab.reports.study import claims, figures, findings, repair, representations, tables, theory, trust
+from shiftlab.reports.study import (
+    chapter,
+    claims,
+    figures,
+    findings,
+    mixing,
+    repair,
+    representations,
+    tables,
+    theory,
+    trust,
+)
 from shiftlab.reports.study.results import KEYS, Study, studies
 
 
@@ -68,11 +79,13 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         tables.true_values(study),
         tables.targets(study),
     ]
-    if study.weaker_datasets:
+    if study.weaker_datasets and chapter.FQI in study.methods:
         made.append(tables.policy_comparison(study))
-    if study.random_datasets:
+    if study.random_datasets and chapter.LSTD in study.methods:
         made.append(tables.lstd_table(study))
-    made += [*claims.tables(study), representations.table(study), *repair.tables(study), *trust.tables(study)]
+    if mapped := bool(representations.floors(study)):
+        made.append(representations.table(study))
+    made += [*claims.tables(study), *mixing.tables(study), *repair.tables(study), *trust.tables(study)]
     (out / "tables" / folder).mkdir(parents=True, exist_ok=True)
     for table in made:
         replace(table, data=table.data.assign(**study.setting)).write(out / "tables" / folder)
@@ -83,12 +96,13 @@ def _section(study: Study, out: Path, folder: str) -> dict[str, Any]:
         "headline": findings.headline(study),
         "findings": list(findings.findings(study)),
         "beyond": [*repair.findings(study), *trust.findings(study)],
+        "mixing": list(mixing.findings(study)),
         "caveats": list(findings.caveats(study)),
         "scale": findings.scale(study),
         "tables": {table.name: table for table in made},
         "overview": save_drawings([figures.final_errors(study)], drawn),
         "by_round": save_drawings(figures.by_round(study), drawn),
-        "representations": save_drawings([representations.figure(study)], drawn),
+        "representations": save_drawings([representations.figure(study)] if mapped else [], drawn),
         "growth": save_drawings(trust.growth_figure(study), drawn),
         "by_ridge": save_drawings(figures.by_ridge(study), drawn),
     }

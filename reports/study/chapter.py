@@ -16,6 +16,10 @@ TITLES = {
 }
 """In the order of Figures 6.5 to 6.10."""
 
+ESTIMATORS = {"fqi": "FQI", "lstd": "LSTD"}
+FQI, FOURIER_FQI, LSTD = ("last_layer", "fqi"), ("fourier", "fqi"), ("last_layer", "lstd")
+"""The chapter's methods, as a feature map and an estimator."""
+
 SAMPLES, REPETITIONS, STATES = 1_000_000, 5, 100
 
 RANDOM_MIXTURES = ("target", "target+0.5x_random", "target+1x_random", "target+2x_random")
@@ -41,7 +45,7 @@ COMPARISONS = {
 }
 """Table 6.2: FQI's RMSE and the gap, for each weaker mixture. `inf` is printed there as >1000."""
 
-LSTD = {
+LSTD_ERRORS = {
     "ant": ((44.03, 8.98), (48.05, 8.03), (57.90, 13.30), (72.80, 16.87)),
     "halfcheetah": ((24.86, 3.39), (27.54, 6.63), (30.14, 11.60), (36.66, 21.32)),
     "hopper": ((2.18, 1.14), (9.38, 3.84), (13.18, 2.77), (16.86, 2.84)),

@@ -10,6 +10,7 @@ import pandas as pd
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import number
 from shiftlab.reports.study import chapter
+from shiftlab.reports.study.chapter import FQI
 from shiftlab.reports.study.findings import HARM
 from shiftlab.reports.study.oracle import CELL, median
 from shiftlab.reports.study.results import Method, Study, task_title
@@ -17,7 +18,6 @@ from shiftlab.reports.study.tables import gap_to
 
 MIN_SEEDS, AGREEMENT = 3, 0.8
 BLOW_UP = 1000
-FQI: Method = ("last_layer", "fqi")
 MOST_RANDOM = chapter.RANDOM_MIXTURES[-1]
 MIXED = (*chapter.RANDOM_MIXTURES[1:], *chapter.WEAKER_MIXTURES)
 
@@ -86,11 +86,11 @@ CLAIMS = (
     Claim("weaker", "Weaker policies' data hurts", lambda task: task.harm(FQI, chapter.WEAKER_MIXTURES)),
     Claim("exponential", "Error can grow exponentially", Evidence.blow_up, BLOW_UP),
     Claim(
-        "fourier", "Fourier features behave alike", lambda task: task.harm(("fourier", "fqi"), [MOST_RANDOM])
+        "fourier", "Fourier features behave alike", lambda task: task.harm(chapter.FOURIER_FQI, [MOST_RANDOM])
     ),
     Claim("ridge", "λ matters under shift", Evidence.ridge_effect),
     Claim("ranking", "FQI mostly cannot rank the policies", Evidence.failed_comparisons, 2, " of 4"),
-    Claim("lstd", "LSTD suffers too", lambda task: task.harm(("last_layer", "lstd"), [MOST_RANDOM])),
+    Claim("lstd", "LSTD suffers too", lambda task: task.harm(chapter.LSTD, [MOST_RANDOM])),
 )
 RULE = (
     f"A claim holds if at least {AGREEMENT:.0%} of the seeds show it, and does not if as many do not. "

@@ -33,9 +33,9 @@ DOTS = (
     "to the worst. ▲ is above the plot."
 )
 NUMBERED = {
-    ("last_layer", "fqi", "random"): "6.2",
-    ("last_layer", "fqi", "weaker"): "6.3",
-    ("fourier", "fqi", "random"): "6.4",
+    (*chapter.FQI, "random"): "6.2",
+    (*chapter.FQI, "weaker"): "6.3",
+    (*chapter.FOURIER_FQI, "random"): "6.4",
 }
 FAMILIES = {"random": "random data", "weaker": "weaker policies' data"}
 
@@ -156,8 +156,8 @@ def by_ridge(study: Study) -> Iterator[Drawing]:
     table = table[table.dataset.isin(study.random_datasets)]
     pens = ordered_pens(sorted(set(table.ridge), reverse=True))
     legend = {f"λ = {ridge_text(ridge)}": pen for ridge, pen in pens.items()}  # type: ignore[arg-type]
-    numbers = {(env, "last_layer", "fqi"): f"6.{5 + index}" for index, env in enumerate(chapter.TITLES)}
-    methods = [method for method in study.methods_beside("fqi") if method in _iterative(study)]
+    numbers = {(env, *chapter.FQI): f"6.{5 + index}" for index, env in enumerate(chapter.TITLES)}
+    methods = [each for each in _iterative(study) if each != chapter.FOURIER_FQI or each == study.lead]
     groups: Any = table.groupby(["env", "features", "estimator"])
     for (env, features, estimator), group in groups:
         if (features, estimator) not in methods:

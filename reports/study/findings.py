@@ -6,7 +6,14 @@ import numpy as np
 
 from shiftlab.reports.render.text import counted, number
 from shiftlab.reports.study import chapter
-from shiftlab.reports.study.results import Method, Study, dataset_title, estimator_title, task_title
+from shiftlab.reports.study.results import (
+    Method,
+    Study,
+    dataset_title,
+    estimator_title,
+    method_phrase,
+    task_title,
+)
 from shiftlab.reports.study.tables import comparisons
 
 HARM = 1.25
@@ -41,7 +48,7 @@ def _hurt(found: Iterable[float]) -> int:
 
 
 def headline(study: Study) -> str:
-    method, dataset = study.methods_beside("fqi")[0], _shifted(study)
+    method, dataset = study.lead, _shifted(study)
     found = ratios(study, method, dataset) if dataset else {}
     if not found or not dataset:
         return "This run has no mixture to compare with the target's own data"
@@ -54,7 +61,7 @@ def headline(study: Study) -> str:
 
 
 def findings(study: Study) -> Iterator[str]:
-    dataset, lead = _shifted(study), study.methods_beside("fqi")[0]
+    dataset, lead = _shifted(study), study.lead
     name = estimator_title(lead[1])
     if dataset and (found := ratios(study, lead, dataset)):
         each = ", ".join(
@@ -62,25 +69,21 @@ def findings(study: Study) -> Iterator[str]:
             for env, ratio in sorted(found.items(), key=lambda item: -item[1])
         )
         yield (
-            f"With {lead[0]} features and the best λ in hindsight, going from the target's own data (D*) to "
-            f"{dataset_title(dataset)} multiplied {name}'s mean error by: {each}. “Clearly "
-            f"worse” means more than {HARM}×."
+            f"Going from the target's own data (D*) to {dataset_title(dataset)} multiplied the mean error of "
+            f"{method_phrase(lead)} by: {each}. Any λ is the best in hindsight, and “clearly worse” means "
+            f"more than {HARM}×."
         )
         others = {method: ratios(study, method, dataset) for method in study.methods if method != lead}
         parts = [
-            f"{estimator_title(estimator)} with {features} features on "
-            f"{_hurt(found.values())} of {len(found)}"
-            for (features, estimator), found in others.items()
+            f"{method_phrase(method)} on {_hurt(found.values())} of {len(found)}"
+            for method, found in others.items()
             if found
         ]
         if parts:
             yield f"The same data clearly hurt {'; '.join(parts)}."
     weaker = [ratio for each in study.weaker_datasets for ratio in ratios(study, lead, each).values()]
     if weaker:
-        compared = comparisons(study)
-        verdicts = compared[
-            (compared.features == lead[0]) & (compared.estimator == lead[1])
-        ].verdict.value_counts()
+        verdicts = comparisons(study, lead).verdict.value_counts()
         yield (
             f"Data from a weaker policy clearly hurt {name} in {_hurt(weaker)} of "
             f"{counted(len(weaker), 'case')}. "
@@ -89,14 +92,14 @@ def findings(study: Study) -> Iterator[str]:
             f"{verdicts.get('failure', 0)}, and in {verdicts.get('unresolved', 0)} their "
             "true values were too close to say."
         )
-    fits = study.fits[study.fits.estimator == "fqi"]
+    fits = study.fits[study.fits.estimator == lead[1]]
     unstable = (fits.status == "unstable").groupby(fits.dataset == "target")
     shares = [
         f"{group.sum()} of {len(group)} fits on {'D* alone' if alone else 'mixed data'} ({group.mean():.0%})"
         for alone, group in unstable
     ]
-    if shares:
-        yield f"Counting every λ and feature map, FQI diverged in {' and '.join(shares)}."
+    if fits.ridge.notna().any():
+        yield f"Counting every λ and feature map, {name} was unstable in {' and '.join(shares)}."
 
 
 def _values(values: Iterable[float]) -> str:
@@ -105,7 +108,7 @@ def _values(values: Iterable[float]) -> str:
 
 
 def _distinct_targets(study: Study, env: str) -> int:
-    return len({outcome.about.get("target", record.label) for record, outcome in study.finished(env)})
+    return len({outcome.about.target or record.label for record, outcome in study.finished(env)})
 
 
 def scale(study: Study) -> list[Sequence[str]]:
@@ -132,7 +135,7 @@ def scale(study: Study) -> list[Sequence[str]]:
     rows.append(("Start states behind a gap", _values(gaps), str(chapter.STATES)))
     for algorithm in ("DQN", "TD3"):
         if steps := [
-            outcome.about["train_steps"] for _, outcome in done if outcome.about["algorithm"] == algorithm
+            outcome.about.train_steps or 0 for _, outcome in done if outcome.about.algorithm == algorithm
         ]:
             rows.append((f"{algorithm} training steps", _values(steps), "not stated"))
     rows.append(("Discount γ", _values(config["gamma"] for config in configs), "not stated"))
@@ -154,20 +157,15 @@ def caveats(study: Study) -> Iterator[str]:
     if shared := [env for env in study.envs if distinct[env] < len(study.finished(env))]:
         each = ", ".join(f"{task_title(env)} {distinct[env]}" for env in shared)
         yield f"Some seeds share a target, so the spread across seeds is understated. Distinct ones: {each}."
-    short = [
-        outcome.about["train_steps"]
-        for _, outcome in done
-        if outcome.about["algorithm"] == "TD3"
-        and outcome.about["train_steps"] < FULL_TD3_STEPS
-        and not outcome.about.get("shipped")
-    ]
+    trained = [each.about for _, each in done if each.about.algorithm == "TD3" and not each.about.shipped]
+    short = [steps for about in trained if (steps := about.train_steps or 0) < FULL_TD3_STEPS]
     if short:
         yield (
             f"Its TD3 targets are short-trained ({_values(short)} steps, against "
             f"{FULL_TD3_STEPS:,} in the paper "
             "profile), so they are not experts, and their values and errors are not on the chapter's scale."
         )
-    if any(outcome.about["bandwidths"] for _, outcome in done):
+    if any(outcome.about.bandwidths for _, outcome in done):
         yield (
             "As in the chapter, the Fourier features' scale and bandwidth are fitted on D*, so "
             "they know which data is the target's."

@@ -1,4 +1,4 @@
-"""The reweighted estimator beside plain FQI, with every λ chosen offline."""
+"""Every method at the λ chosen offline, beside the best that the lead does on D* alone."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,19 +9,28 @@ import pandas as pd
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import counted, number
 from shiftlab.reports.study.oracle import CELL, mean, median
-from shiftlab.reports.study.results import NOISY_MIXTURES, Study, dataset_title, method_title, task_title
+from shiftlab.reports.study.results import (
+    NO_FEATURES,
+    NOISY_MIXTURES,
+    Study,
+    dataset_title,
+    estimator_title,
+    method_phrase,
+    method_title,
+    task_title,
+)
 from shiftlab.reports.study.tables import MISSING, comparison_cell, gap_to, verdict
 
-ESTIMATORS = ("fqi", "reweighted")
 ERROR_RATIO, VALUE_SHARE = 1.25, 0.01
 
 
 def cells(study: Study) -> pd.DataFrame:
-    """Means across seeds. `repaired`: as good as plain FQI on D* alone at its oracle λ, or nearly exact."""
+    """Means across seeds. `repaired`: as good as the lead on D* alone at its oracle λ, or nearly exact."""
     found = []
-    groups: Any = study.chosen[study.chosen.estimator.isin(ESTIMATORS)].groupby(CELL, sort=False)
+    groups: Any = study.chosen.groupby(CELL, sort=False)
     for (env, features, estimator, dataset), seeds in groups:
-        error, alone = mean(seeds.rmse.to_numpy()), study.oracle.get((env, features, "fqi", "target"))
+        lead = (features, study.lead[1]) if (features, study.lead[1]) in study.methods else study.lead
+        error, alone = mean(seeds.rmse.to_numpy()), study.oracle.get((env, *lead, "target"))
         limit = (
             max(ERROR_RATIO * alone.rmse_mean, VALUE_SHARE * seeds.true_value.abs().mean()) if alone else None
         )
@@ -46,14 +55,14 @@ def rankings(study: Study) -> pd.DataFrame:
     found = []
     for env in study.envs:
         for record, outcome in study.finished(env):
-            others, seed = outcome.about["weaker_estimates"], record.config["seed"]
-            if not others.get("values"):
+            others, seed = outcome.about.weaker_estimates, record.config["seed"]
+            if not (others and others.values):
                 continue
             fits = study.chosen.set_index(["seed", *CELL])
             true, estimated = [0.0], [0.0]
-            for name, value in others["values"].items():
-                target: Any = fits.loc[seed, env, others["features"], "reweighted", f"target+{name}"]  # type: ignore[index]
-                true.append(-outcome.about["gaps"][name]["gap"])
+            for name, value in others.values.items():
+                target: Any = fits.loc[seed, env, others.features, others.estimator, f"target+{name}"]  # type: ignore[index]
+                true.append(-outcome.about.gaps[name].gap)
                 # A policy with no estimate ranks last.
                 usable = value is not None and target.selected
                 estimated.append(value - target.predictions[0].mean() if usable else -np.inf)
@@ -66,7 +75,7 @@ def rankings(study: Study) -> pd.DataFrame:
 
 
 def tables(study: Study) -> Iterator[Table]:
-    if "reweighted" not in set(study.chosen.estimator):
+    if study.chosen.empty:
         return
     data = cells(study)
 
@@ -78,20 +87,21 @@ def tables(study: Study) -> Iterator[Table]:
         )
 
     note = (
-        f"✓ within {ERROR_RATIO}× of plain FQI on D* alone at its oracle λ, or within "
-        f"{VALUE_SHARE:.0%} of the "
-        "true value; ✗ neither. †k: in k seeds every λ diverges. The noisy mixtures hold no D*."
+        f"✓ within {ERROR_RATIO}× of {estimator_title(study.lead[1])} on D* alone at its oracle λ, or within "
+        f"{VALUE_SHARE:.0%} of the true value; ✗ neither. †k: in k seeds no λ is stable. "
+        "The noisy mixtures hold no D*."
     )
     yield _grid(study, "repair", "Mean RMSE at the λ chosen offline", note, data, study.datasets, error)
-    if study.weaker_datasets:
+    if "verdict" in data:
 
         def compared(cell: Any) -> Cell:
             return comparison_cell(number(cell.start_rmse_mean), number(cell.gap), cell.verdict)
 
-        lead = data[(data.features == _lead(study)) & data.dataset.isin(study.weaker_datasets)]
         note = "RMSE at the start states / the gap, marked as in Table 6.2."
         title = "Table 6.2 again, at the λ chosen offline"
-        yield _grid(study, "repair_6_2", title, note, lead, study.weaker_datasets, compared)
+        yield _grid(
+            study, "repair_6_2", title, note, data.dropna(subset="verdict"), study.weaker_datasets, compared
+        )
     if len(ranked := rankings(study)):
         rows = [
             Row(
@@ -108,10 +118,6 @@ def tables(study: Study) -> Iterator[Table]:
         yield Table("ranking", "Ranking the target and its weaker policies", note, header, rows, ranked)
 
 
-def _lead(study: Study) -> str:
-    return study.methods_beside("fqi")[0][0]
-
-
 def _grid(
     study: Study, name: str, title: str, note: str, data: pd.DataFrame, datasets: list[str], show: Any
 ) -> Table:
@@ -125,38 +131,33 @@ def _grid(
 
 
 def findings(study: Study) -> Iterator[str]:
-    if "reweighted" not in set(study.chosen.estimator):
+    if study.chosen.empty:
         return
-    data = cells(study)
-    ours = data[data.estimator == "reweighted"]
-    yield (
-        f"The reweighted estimator had no stable λ in {ours.diverged.sum()} of "
-        f"{counted(ours.seeds.sum(), 'case')}."
+    data, lead = cells(study), estimator_title(study.lead[1])
+    groups: Any = data.groupby(["features", "estimator"], sort=False)
+    noisy = data[data.dataset.isin(NOISY_MIXTURES)].pivot(
+        index=["env", "dataset"], columns=["features", "estimator"], values="rmse_median"
     )
-    data = data[data.features == _lead(study)]
-
-    def both(column: pd.Series[Any]) -> str:
-        counts = {
-            name: f"{int(group.sum())} of {len(group)}" for name, group in column.groupby(data.estimator)
-        }
-        return f"{counts['reweighted']} cells" + (
-            f", and plain FQI in {counts['fqi']}" if "fqi" in counts else ""
-        )
-
-    if len(judged := data.repaired.dropna()):
-        yield (
-            f"With {_lead(study)} features and other data mixed in, it matched FQI on D* alone in "
-            f"{both(judged)}."
-        )
-    if study.weaker_datasets:
-        yield f"It told the target from the weaker policy in {both(data.verdict.dropna() == 'told apart')}."
-    noisy = data[data.dataset.isin(NOISY_MIXTURES)].pivot_table(
-        "rmse_median", ["env", "dataset"], "estimator"
-    )
-    if set(noisy) == set(ESTIMATORS):
-        ratios = (noisy.reweighted / noisy.fqi).fillna(1)
-        yield (
-            f"Without D*, on the noisy mixtures, its median error was at most half of plain FQI's in "
-            f"{(ratios <= 0.5).sum()} of {counted(len(ratios), 'cell')} and larger in {(ratios > 1).sum()}; "
-            f"the median ratio was {number(ratios.median())}."
-        )
+    for method, own in groups:
+        # The other feature maps are left to the tables.
+        if method[0] not in (study.lead[0], NO_FEATURES):
+            continue
+        parts = []
+        if len(judged := own.repaired.dropna()):
+            parts.append(
+                f"matched {lead} on D* alone in {judged.sum()} of {counted(len(judged), 'mixed cell')}"
+            )
+        if "verdict" in own and len(told := own.verdict.dropna() == "told apart"):
+            parts.append(f"told the target from the weaker policy in {told.sum()} of {len(told)}")
+        if own.diverged.any():
+            parts.append(f"had no stable λ in {own.diverged.sum()} of {counted(own.seeds.sum(), 'case')}")
+        if method != study.lead and {method, study.lead} <= set(noisy):
+            pairs = noisy[[method, study.lead]].dropna()
+            ratios = (pairs[method] / pairs[study.lead]).fillna(1)
+            parts.append(
+                f"on the noisy mixtures had at most half of {lead}'s median error in {(ratios <= 0.5).sum()} "
+                f"of {counted(len(ratios), 'cell')}, and over {ERROR_RATIO}× it in "
+                f"{(ratios > ERROR_RATIO).sum()}"
+            )
+        if parts:
+            yield f"{method_phrase(method)}: {'; '.join(parts)}."

@@ -15,8 +15,7 @@ KEPT = [*SHOWN, "min_singular_value", "coverage", "effective_rank", "ridge_loss"
 
 
 def _methods(study: Study) -> list[Method]:
-    estimator = study.methods_beside("fqi")[0][1]
-    return [method for method in study.methods if method[1] == estimator]
+    return [method for method in study.methods if method[1] == study.lead[1]]
 
 
 def floors(study: Study) -> dict[tuple[str, str], float]:
@@ -24,18 +23,18 @@ def floors(study: Study) -> dict[tuple[str, str], float]:
     found: dict[tuple[str, str], list[float]] = {}
     for env in study.envs:
         for _, outcome in study.finished(env):
-            for features, floor in outcome.about["floors"].items():
+            for features, floor in outcome.about.floors.items():
                 found.setdefault((env, features), []).append(floor)
     return {key: float(np.mean(seeds)) for key, seeds in found.items()}
 
 
 def table(study: Study) -> Table:
-    methods, lows, rows, data = _methods(study), floors(study), [], []
+    estimator, lows, rows, data = study.lead[1], floors(study), [], []
     diagnostics = study.fits.reindex(columns=KEPT).astype(float)
     for (env, features), floor in lows.items():
         cells = [Cell(number(floor))]
         for dataset in study.datasets:
-            if (summary := study.oracle.get((env, features, methods[0][1], dataset))) is None:
+            if (summary := study.oracle.get((env, features, estimator, dataset))) is None:
                 cells.append(MISSING)
                 continue
             middle, cell = diagnostics.iloc[summary.rows].median(), brief_cell(summary, study.seeds(env))
@@ -44,7 +43,7 @@ def table(study: Study) -> Table:
             key = {"env": env, "features": features, "dataset": dataset, "oracle_ridge": summary.ridge}
             data.append(key | {"floor": floor, "rmse_mean": summary.rmse_mean} | middle.to_dict())
         rows.append(Row([task_title(env), features], cells))
-    title = f"Each feature map's floor, and {estimator_title(methods[0][1])}'s mean RMSE at the oracle λ"
+    title = f"Each feature map's floor, and {estimator_title(estimator)}'s mean RMSE at the oracle λ"
     note = f"Diagnostics are medians across seeds; the CSV has all of them. {DAGGER}"
     header = ["Task", "Features", "Floor", *map(dataset_title, study.datasets)]
     return Table("representations", title, note, header, rows, pd.DataFrame(data))

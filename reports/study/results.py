@@ -14,6 +14,7 @@ from shiftlab.reports.study import chapter
 from shiftlab.reports.study.oracle import CELL, at_oracle, summarize
 
 NOISY_MIXTURES = ("noisy", "noisy+2x_random")
+NO_FEATURES = "none"
 KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
 ASSESSED = ["spectral_radius", "selected", "verdict"]
 NOT_SETTINGS = {
@@ -80,7 +81,7 @@ class Study:
             for fit in record.outcome.fits
         ]
         frame = pd.DataFrame(rows)
-        # A user's estimator has no diagnostics.
+        # Not every estimator has these.
         frame = frame.reindex(columns=list(dict.fromkeys([*frame, *ASSESSED])))
         frame = frame.assign(selected=frame.selected.eq(True)).astype(
             {"ridge": float, "spectral_radius": float}
@@ -109,7 +110,9 @@ class Study:
     @cached_property
     def chosen(self) -> pd.DataFrame:
         """Each seed's fit at the λ chosen offline. Where every λ diverges, its errors are infinite."""
-        fits = self.fits[self.fits.verdict.notna()]
+        fits = self.fits.assign(selected=self.fits.selected | self.fits.ridge.isna())
+        # In format 1 a plug-in has no verdict, as no λ was chosen for it.
+        fits = fits[fits.verdict.notna() | fits.selected]
         first = fits.sort_values("selected", ascending=False, kind="stable").drop_duplicates(["seed", *CELL])
         errors = {name: first[name].where(first.selected, np.inf) for name in ("rmse", "start_rmse")}
         return first.assign(**errors).sort_index()
@@ -118,15 +121,13 @@ class Study:
     def methods(self) -> list[Method]:
         return list(dict.fromkeys(zip(self.fits.features, self.fits.estimator, strict=True)))
 
-    def methods_beside(self, estimator: str) -> list[Method]:
-        """The chapter's method for a table of `estimator`, then the user's own; failing those, all."""
-        other = {"fqi": "lstd", "lstd": "fqi"}[estimator]
-        chosen = [
-            (features, each)
-            for features, each in self.methods
-            if each not in (other, "reweighted") and (features, each) != ("fourier", estimator)
-        ]
-        return sorted(chosen or self.methods, key=lambda method: method != ("last_layer", estimator))
+    @cached_property
+    def lead(self) -> Method:
+        """The method that others are set beside: the chapter's, or the nearest to it that ran."""
+        features, estimator = chapter.FQI
+        return min(
+            self.methods, key=lambda each: (each[1] != estimator, each[0] != features, each[0] == NO_FEATURES)
+        )
 
     @cached_property
     def datasets(self) -> list[str]:
@@ -183,11 +184,15 @@ def task_title(env: str) -> str:
 
 
 def estimator_title(estimator: str) -> str:
-    return {"fqi": "FQI", "lstd": "LSTD"}.get(estimator, estimator)
+    return chapter.ESTIMATORS.get(estimator, estimator)
 
 
 def method_title(method: Method) -> str:
-    return f"{estimator_title(method[1])}, {method[0]}"
+    return estimator_title(method[1]) + ("" if method[0] == NO_FEATURES else f", {method[0]}")
+
+
+def method_phrase(method: Method) -> str:
+    return estimator_title(method[1]) + ("" if method[0] == NO_FEATURES else f" with {method[0]} features")
 
 
 def dataset_title(dataset: str) -> str:

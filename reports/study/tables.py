@@ -1,6 +1,7 @@
 """The report's tables."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import pandas as pd
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import number, ridge_text
 from shiftlab.reports.study import chapter
-from shiftlab.reports.study.oracle import at_oracle, sd
+from shiftlab.reports.study.oracle import CELL, at_oracle, sd
 from shiftlab.reports.study.results import Method, Study, dataset_title, method_title, task_title
 
 MISSING = Cell("missing", style="missing")
 ORACLE = "The oracle λ has the lowest mean RMSE across seeds; choosing it needs the true values."
-DAGGER = "†k: k seeds are unstable (spectral radius ≥ 1), so FQI diverges."
+DAGGER = "†k: k seeds are unstable (spectral radius ≥ 1, at which FQI diverges, or an overflow)."
 MARKS = {"told apart": "✓", "failure": "✗", "unresolved": "?"}
 
 
@@ -117,42 +118,24 @@ def gap_to(study: Study, env: str, dataset: str, seeds: Iterable[int]) -> tuple[
     """The mean gap to the mixture's weaker policy, and its standard error."""
     policy = dataset.removeprefix("target+")
     by_seed = {
-        record.config["seed"]: record.outcome.about["gaps"][policy]
+        record.config["seed"]: record.outcome.about.gaps[policy]
         for record in study.records
-        if record.env == env and record.outcome and policy in record.outcome.about["gaps"]
+        if record.env == env and record.outcome and policy in record.outcome.about.gaps
     }
-    gaps = pd.DataFrame(by_seed[seed] for seed in seeds)
-    return gaps.gap.mean(), np.sqrt((gaps.gap_se**2).sum()) / len(gaps)
+    gaps, errors = np.transpose([(by_seed[seed].gap, by_seed[seed].gap_se) for seed in seeds])
+    return gaps.mean(), np.sqrt((errors**2).sum()) / len(gaps)
 
 
-def comparisons(study: Study) -> pd.DataFrame:
+def comparisons(study: Study, method: Method) -> pd.DataFrame:
     """Table 6.2's cells: the RMSE at the start states against the gap to each weaker policy."""
     data = []
-    for (env, features, estimator, dataset), summary in study.oracle.items():
-        if dataset in study.weaker_datasets and (features, estimator) in study.methods_beside("fqi"):
-            gap, gap_se = gap_to(study, env, dataset, study.fits.seed[summary.rows])
-            rmse, published = (
-                summary.start_rmse_mean,
-                _chapter_cells(chapter.COMPARISONS, chapter.WEAKER_MIXTURES, env, dataset),
-            )
-            data.append(
-                (
-                    env,
-                    features,
-                    estimator,
-                    dataset,
-                    summary.ridge,
-                    rmse,
-                    gap,
-                    gap_se,
-                    verdict(rmse, gap, gap_se),
-                    *published,
-                )
-            )
-    columns = (
-        "env features estimator dataset oracle_ridge start_rmse gap gap_se verdict chapter_rmse chapter_gap"
-    )
-    return pd.DataFrame(data, columns=columns.split())
+    for env, dataset in product(study.envs, study.weaker_datasets):
+        if summary := study.oracle.get(key := (env, *method, dataset)):
+            measured = summary.start_rmse_mean, *gap_to(study, env, dataset, study.fits.seed[summary.rows])
+            published = _chapter_cells(chapter.COMPARISONS, chapter.WEAKER_MIXTURES, env, dataset)
+            data.append((*key, summary.ridge, *measured, verdict(*measured), *published))
+    columns = ["oracle_ridge", "start_rmse", "gap", "gap_se", "verdict", "chapter_rmse", "chapter_gap"]
+    return pd.DataFrame(data, columns=[*CELL, *columns])
 
 
 def _chapter_cells(table: Any, mixtures: Sequence[str], env: str, dataset: str) -> tuple[float, float]:
@@ -165,7 +148,7 @@ def comparison_cell(rmse: str, gap: str, outcome: str, detail: str = "") -> Cell
 
 
 def policy_comparison(study: Study) -> Table:
-    data, datasets, rows = comparisons(study), study.weaker_datasets, []
+    data, datasets, rows = comparisons(study, chapter.FQI), study.weaker_datasets, []
     compared: Any = data.itertuples()
     found = {(each.env, each.features, each.estimator, each.dataset): each for each in compared}
 
@@ -182,7 +165,7 @@ def policy_comparison(study: Study) -> Table:
         )
 
     for env in study.envs:
-        rows += [_row(study, env, method, datasets, ours) for method in study.methods_beside("fqi")]
+        rows.append(_row(study, env, chapter.FQI, datasets, ours))
         if env in chapter.COMPARISONS:
             cells = [
                 theirs(*_chapter_cells(chapter.COMPARISONS, chapter.WEAKER_MIXTURES, env, name))
@@ -199,14 +182,14 @@ def policy_comparison(study: Study) -> Table:
 
 
 def lstd_table(study: Study) -> Table:
-    datasets, methods, rows = study.random_datasets, study.methods_beside("lstd"), []
+    datasets, rows = study.random_datasets, []
 
     def published(env: str, dataset: str) -> tuple[float, float]:
-        return _chapter_cells(chapter.LSTD, chapter.RANDOM_MIXTURES, env, dataset)
+        return _chapter_cells(chapter.LSTD_ERRORS, chapter.RANDOM_MIXTURES, env, dataset)
 
     for env in study.envs:
-        rows += [_row(study, env, method, datasets, _full_cell) for method in methods]
-        if env in chapter.LSTD:
+        rows.append(_row(study, env, chapter.LSTD, datasets, _full_cell))
+        if env in chapter.LSTD_ERRORS:
             rows.append(
                 Row(
                     [task_title(env), "Chapter"],
@@ -215,7 +198,9 @@ def lstd_table(study: Study) -> Table:
                 )
             )
     data = _oracle_data(study)
-    data = data[data.dataset.isin(datasets) & data.set_index(["features", "estimator"]).index.isin(methods)]
+    data = data[
+        data.dataset.isin(datasets) & data.set_index(["features", "estimator"]).index.isin([chapter.LSTD])
+    ]
     theirs = np.reshape(list(map(published, data.env, data.dataset, strict=True)), (-1, 2))
     data = data.assign(chapter_mean=theirs[:, 0], chapter_sd=theirs[:, 1])
     note = f"RMSE as mean ± sd across seeds, at the oracle λ. {DAGGER} LSTD then still gives a number."
@@ -228,35 +213,21 @@ def targets(study: Study) -> Table:
     rows, data = [], []
     for env in study.envs:
         for record, outcome in study.finished(env):
-            about, picked = outcome.about, outcome.about["picked"]
-            mean_return = np.nan if about["mean_return"] is None else about["mean_return"]
-            step = None if about["train_steps"] is None else picked["target"]["step"]
-            values = {f"{role}_value": entry["value"] for role, entry in picked.items()}
-            bandwidths = {f"{name}_bandwidth": width for name, width in about["bandwidths"].items()}
-            seed = record.config["seed"]
+            about, seed, steps = outcome.about, record.config["seed"], outcome.about.train_steps or 0
+            step = about.picked["target"].step if steps else None
+            values = {f"{role}_value": each.value for role, each in about.picked.items()}
             data.append(
-                {
-                    "env": env,
-                    "seed": seed,
-                    "algorithm": about["algorithm"],
-                    "train_steps": about["train_steps"],
-                    "target_step": step,
-                    "mean_return": mean_return,
-                    **values,
-                    **bandwidths,
-                }
+                {"env": env, "seed": seed, "algorithm": about.algorithm, "train_steps": about.train_steps}
+                | {"target_step": step, "mean_return": about.mean_return, **values}
+                | {f"{name}_bandwidth": width for name, width in about.bandwidths.items()}
             )
             texts = [
-                "imported"
-                if step is None
-                else f"{about['algorithm']}, {step:,} of {max(step, about['train_steps']):,}",
-                number(mean_return),
-                number(picked["target"]["value"]),
-                ", ".join(
-                    number(entry["value"]) for role, entry in picked.items() if role.startswith("weaker")
-                ),
-                number(picked["random"]["value"]),
-                ", ".join(f"{width:g}" for width in bandwidths.values()) or "–",
+                "imported" if step is None else f"{about.algorithm}, {step:,} of {max(step, steps):,}",
+                "–" if about.mean_return is None else number(about.mean_return),
+                number(values["target_value"]),
+                ", ".join(number(value) for role, value in values.items() if role.startswith("weaker")),
+                number(values["random_value"]),
+                ", ".join(f"{width:g}" for width in about.bandwidths.values()) or "–",
             ]
             rows.append(Row([task_title(env), str(seed)], list(map(Cell, texts))))
     header = [

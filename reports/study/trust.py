@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from shiftlab.reports.render.drawing import COLOURS, Drawing
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import counted, number, plain_label, ridge_text
+from shiftlab.reports.study import chapter
 from shiftlab.reports.study.oracle import CELL
 from shiftlab.reports.study.results import Study, estimator_title, task_title
 
@@ -30,10 +31,8 @@ SHIPPED = "tournament (selected)"
 
 
 def _scored(study: Study) -> pd.DataFrame:
-    """The assessed fits, with errors as shares of the value. LSTD's repeat FQI's where both ran."""
+    """The fits that have a verdict, with errors as shares of the value."""
     fits = study.fits[study.fits.verdict.notna()]
-    if "fqi" in set(fits.estimator):
-        fits = fits[fits.estimator != "lstd"]
     sizes = {
         (env, record.config["seed"]): np.sqrt(np.mean(outcome.true_values[1] ** 2))
         for env in study.envs
@@ -46,7 +45,7 @@ def _scored(study: Study) -> pd.DataFrame:
 def selection(study: Study) -> pd.DataFrame:
     """Each rule's RMSE over the oracle λ's, across tasks, features, mixtures and seeds."""
     found = []
-    for estimator, fits in _scored(study).groupby("estimator"):
+    for estimator, fits in _scored(study).dropna(subset="ridge").groupby("estimator"):
         cell = ["seed", *CELL]
         oracle = fits.ridge == [study.oracle[key].ridge for key in fits[CELL].itertuples(index=False)]
         stable = fits[fits.status != "unstable"]
@@ -86,7 +85,8 @@ def verdicts(study: Study) -> pd.DataFrame:
 
 def correlations(study: Study) -> pd.DataFrame:
     """Among stable fits, as the rest are known to fail."""
-    fits = _scored(study).query("status != 'unstable'")
+    fits = _scored(study).query("status != 'unstable'").dropna(subset="spectral_radius")
+    fits = fits.reindex(columns=["estimator", "size", "error", *DIAGNOSTICS])
     fits = fits.assign(bellman_residual=fits.bellman_residual / fits["size"])
     columns = {
         estimator: group[[*DIAGNOSTICS, "error"]].astype(float).rank().corr().error[list(DIAGNOSTICS)]
@@ -96,7 +96,7 @@ def correlations(study: Study) -> pd.DataFrame:
 
 
 def tables(study: Study) -> Iterator[Table]:
-    if study.chosen.empty:
+    if study.fits.verdict.isna().all():
         return
     lines: Any
     if len(data := selection(study)):
@@ -141,7 +141,7 @@ def tables(study: Study) -> Iterator[Table]:
 
 
 def findings(study: Study) -> Iterator[str]:
-    if study.chosen.empty:
+    if study.fits.verdict.isna().all():
         return
     lines: Any = selection(study).itertuples()
     for each in lines:
@@ -151,13 +151,13 @@ def findings(study: Study) -> Iterator[str]:
                 f"{number(each.median_ratio)}× "
                 f"the oracle's error at the median, and {number(each.p90_ratio)}× at the 90th percentile."
             )
-    totals: Any = verdicts(study).groupby("verdict")[["fits", "inaccurate"]].sum()
-    assured, warned = totals.loc["reliable"], totals.drop("reliable").sum()
-    yield (
-        f"Of {counted(assured.fits, 'fit')} called reliable, {assured.inaccurate:,} were off "
-        "by more than "
-        f"{ACCURATE:.0%}. Of {warned.fits:,} called doubtful or unusable, {warned.inaccurate:,} were."
-    )
+    for estimator, counts in verdicts(study).groupby("estimator"):
+        assured, warned = counts.iloc[0], counts[["fits", "inaccurate"]][1:].sum()
+        yield (
+            f"Of {estimator_title(str(estimator))}'s {counted(assured.fits, 'fit')} called reliable, "
+            f"{assured.inaccurate:,} were off by more than {ACCURATE:.0%}. Of {warned.fits:,} called "
+            f"doubtful or unusable, {warned.inaccurate:,} were."
+        )
 
 
 def growth(curve: Any) -> float:
@@ -171,7 +171,7 @@ def growth(curve: Any) -> float:
 
 
 def growth_figure(study: Study) -> Iterator[Drawing]:
-    fits = study.fits[(study.fits.estimator == "fqi") & study.fits.spectral_radius.gt(0)]
+    fits = study.fits[(study.fits.estimator == chapter.FQI[1]) & study.fits.spectral_radius.gt(0)]
     if fits.empty:
         return
     figure = Figure(figsize=(6.2, 3.8), layout="constrained")

@@ -1,7 +1,5 @@
 """The verdicts on the chapter's claims, for made-up jobs whose ratios are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support import made_up_job
@@ -12,12 +10,7 @@ from shiftlab.reports.study.results import studies
 
 def judged(errors, gap=5):
     """`errors` has a job's errors for each seed."""
-    jobs = [made_up_job(each, seed) for seed, each in enumerate(errors)]
-    gaps = {f"weaker_{rank}": {"gap": gap, "gap_se": 1} for rank in (1, 2, 3, 4)}
-    jobs = [
-        replace(job, outcome=replace(job.outcome, about={**job.outcome.about, "gaps": gaps})) for job in jobs
-    ]
-    (study,) = studies(jobs)
+    (study,) = studies([made_up_job(each, seed, (gap, 1)) for seed, each in enumerate(errors)])
     return {each["claim"]: each for each in claims.judged(study)}
 
 

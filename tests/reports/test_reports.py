@@ -131,3 +131,37 @@ def test_the_theory_stands_alone_or_joins_a_run(capsys):
     assert {"theory.csv", "main.csv"} <= {path.name for path in Path("run/tables").iterdir()}
     assert "even" in error_line(capsys, "theory", "theory.dimension=7")
     assert "theory.samples" in error_line(capsys, "theory", "samples=10")
+
+
+def test_estimators_without_features_are_set_beside_the_data_that_breaks_fqi():
+    datasets = ["target", "target+1x_random", "target+2x_random", "target+weaker_1"]
+
+    def job(seed, fickle):
+        errors = {("fqi", 1e-3): [1, 1.1, 9, np.inf], ("model", None): [4, 40, 2, 4 * fickle]}
+        return made_up_job(
+            {
+                (name, dataset, ridge): error * 2**seed
+                for (name, ridge), each in errors.items()
+                for dataset, error in zip(datasets, each, strict=True)
+            },
+            seed,
+        )
+
+    page = report(job(0, 0.1), job(1, 2), job(2, 3))
+    found = pd.read_csv("tables/mixing.csv").query("estimator == 'model'")
+    assert found[["ratio", "effect"]].values.tolist() == [[10, "hurts"], [0.5, "helps"], [2, "unclear"]]
+    assert "Of 2 cases in which mixed-in data hurt FQI" in page
+    assert "it hurt model in 0, helped in 1, and had no clear effect in 1" in page
+    assert set(pd.read_csv("tables/table_6_2.csv").estimator) == {"fqi"}
+    assert set(pd.read_csv("tables/selection.csv").estimator) == {"fqi"}
+    for name in ("main", "repair", "repair_6_2", "verdicts"):
+        assert set(pd.read_csv(f"tables/{name}.csv").estimator) == {"fqi", "model"}
+
+
+def test_a_run_may_have_no_features_at_all():
+    errors = {"target": 2, "target+2x_random": 6, "target+weaker_1": 1, "noisy": np.inf}
+    page = report(made_up_job({(name, each, None): errors[each] for name in ("a", "b") for each in errors}))
+    assert "made a clearly worse" in page
+    assert "it hurt b in 1, helped in 1" in page
+    assert "representation to blame" not in page
+    assert not list(Path("tables").glob("table_6_[23].*"))
