@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -76,7 +77,10 @@ def published():
 
 def test_the_results_page_shows_the_published_jobs(published):
     shown = [make(published) for make in (tables.true_values, tables.policy_comparison, tables.lstd_table)]
-    shown += [*claims.tables(published), *repair.tables(published), *trust.tables(published)]
+    # The page leaves out LSTD's rows from the tables of errors, where they repeat FQI's.
+    rest = replace(published)
+    vars(rest)["fits"] = published.fits.query("estimator != 'lstd'").reset_index(drop=True)
+    shown += [*claims.tables(published), *repair.tables(rest), *trust.tables(published)]
     page = (ROOT / "docs/results.md").read_text()
     assert [table.name for table in shown if table.markdown().strip() not in page] == []
 
