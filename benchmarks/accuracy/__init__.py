@@ -1,0 +1,1 @@
+"""How accurate `evaluate` is. docs/accuracy.md has the protocol."""

@@ -1,0 +1,154 @@
+"""The suites. A cell is one log, its candidate policies, and their true values."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.accuracy import exact
+from benchmarks.accuracy.policies import Blind, Dope, of_task
+from benchmarks.accuracy.worlds import LANES, World
+from shiftlab.offline import Policy, Transitions
+from shiftlab.offline.policies import Noisy, Uniform
+from shiftlab.offline.transitions import Array
+from shiftlab.pipeline.seeds import stream
+from shiftlab.pipeline.simulators.task import Task
+
+# Thresholds and hyperparameters come from these alone. Every other task is a test task.
+DEVELOPMENT = {"cartpole", "pendulum", "walker2d", "halfcheetah", "garnet", "regulator"}
+CLASSIC = {
+    "cartpole": World(Task("CartPole-v1", max_steps=200)),
+    "pendulum": World(Task("Pendulum-v1")),
+    "mountaincar": World(Task("MountainCar-v0")),
+    "mountaincar_continuous": World(Task("MountainCarContinuous-v0")),
+    "acrobot": World(Task("Acrobot-v1"), forces=True),
+}
+MUJOCO = {
+    "walker2d": World(Task("Walker2d-v5")),
+    "halfcheetah": World(Task("HalfCheetah-v5")),
+    "hopper": World(Task("Hopper-v5")),
+    "ant": World(Task("Ant-v5", {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0})),
+}
+WORLDS = CLASSIC | MUJOCO
+SHIPPED = ("cartpole", "mountaincar", *MUJOCO)
+# Each task's sensor noise, about 5% of each coordinate's spread, and the coordinate to hide.
+ROUGH = {
+    "cartpole": ((0.02, 0.02, 0.002, 0.02), 1),
+    "pendulum": ((0.03, 0.03, 0.15), 0),
+    "mountaincar": ((0.02, 0.001), 0),
+}
+DOPE = {"walker2d": "walker", "halfcheetah": "halfcheetah", "hopper": "hopper"}
+DOPE_LOGS = {"random": [], "medium": [3], "replay": [0, 1, 2, 3], "medium_expert": [3, 10], "expert": [10]}
+EPSILON, SD = 0.2, 0.3
+MUJOCO_EPISODES = 64
+
+
+@dataclass(frozen=True)
+class Contents:
+    data: Transitions
+    policies: dict[str, Policy]
+    truths: list[float]
+    errors: list[float]
+
+
+@dataclass(frozen=True)
+class Cell:
+    suite: str
+    task: str
+    log: str
+    gamma: float
+    make: Callable[[Cell], Contents]
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite}-{self.task}-{self.log}"
+
+    @property
+    def split(self) -> str:
+        return "development" if self.task in DEVELOPMENT else "test"
+
+
+def cells(state: Path, dope: Path | None) -> Iterator[Cell]:
+    """Logs and truths are kept in `state`. DOPE's suite needs the folder of its policies."""
+    for make in (exact.garnet, exact.chain, exact.regulator, exact.drift):
+        for rows in (500, 5000, 20_000):
+            yield Cell("small", make.__name__, str(rows), exact.GAMMA, partial(_small, make, rows))
+    for task, world in WORLDS.items():
+        for log in ("one", "two"):
+            yield Cell("noisy", task, log, 0.99, partial(_noisy, state, world))
+    for task, (sensor, hidden) in ROUGH.items():
+        for log, change in {"forces": True, "sensor": sensor, "hidden": hidden}.items():
+            yield Cell(
+                "rough", task, log, 0.99, partial(_noisy, state, replace(WORLDS[task], **{log: change}))
+            )
+    for task in SHIPPED:
+        for log in ("alone", "with_random"):
+            yield Cell("own", task, log, 0.99, partial(_own, state))
+    for task in DOPE if dope else ():
+        for log in DOPE_LOGS:
+            yield Cell("dope", task, log, 0.995, partial(_dope, state, dope))
+
+
+def _small(make: Callable, rows: int, cell: Cell) -> Contents:
+    data, policies, values = make(rows, np.random.default_rng(stream(0, cell.name)))
+    return Contents(data, policies, values, [0.0] * len(values))
+
+
+def _noisy(state: Path, world: World, cell: Cell) -> Contents:
+    policies = _policies(cell.task, state)
+    if world.hidden is not None:
+        policies = {name: Blind(policy, world.hidden) for name, policy in policies.items()}
+    loggers = ["target_1"] if cell.log == "one" else ["target_0", "weaker_3"]
+    rows = (200_000 if cell.task in MUJOCO else 50_000) // len(loggers)
+    sources = [(Noisy(policies[name], EPSILON, SD), rows) for name in loggers]
+    others = {name: policy for name, policy in policies.items() if name not in loggers}
+    return _simulated(state, world, cell, sources, others)
+
+
+def _own(state: Path, cell: Cell) -> Contents:
+    target = _policies(cell.task, state)["target_0"]
+    sources = [(target, 25_000), *[(Uniform(target.actions), 50_000)] * (cell.log == "with_random")]
+    return _simulated(state, WORLDS[cell.task], cell, sources, {"target_0": target})
+
+
+def _dope(state: Path, folder: Path, cell: Cell) -> Contents:
+    policies = [Dope(folder / f"{DOPE[cell.task]}_{index}.npz") for index in range(11)]
+    loggers = [policies[index] for index in DOPE_LOGS[cell.log]] or [Uniform(policies[0].actions)]
+    sources = [(logger, 200_000 // len(loggers)) for logger in loggers]
+    named = {f"dope_{index}": policy for index, policy in enumerate(policies)}
+    return _simulated(state, WORLDS[cell.task], cell, sources, named)
+
+
+@cache
+def _policies(task: str, state: Path) -> dict[str, Policy]:
+    return of_task(task, state / "store")
+
+
+def _simulated(
+    state: Path, world: World, cell: Cell, sources: list[tuple[Policy, int]], policies: dict[str, Policy]
+) -> Contents:
+    data = Transitions(**_kept(state / "logs" / cell.name, lambda: vars(world.log(sources, cell.name))))
+    episodes, started = MUJOCO_EPISODES if cell.task in MUJOCO else LANES, data.episodes[data.starts]
+    variant, truths, errors = cell.log if cell.suite == "rough" else "plain", [], []
+    for name, policy in policies.items():
+        place = state / "truths" / f"{cell.task}-{variant}-{name}"
+        returns = _kept(place, lambda p=policy: {"returns": world.returns(p, cell.gamma, episodes)})[
+            "returns"
+        ]
+        shared = returns[started[started < episodes]]
+        # Without chance, the only error comes from the log's starts that were not played.
+        unplayed = 1 if world.random or policy.samples else 1 - len(shared) / len(started)
+        returns = returns if cell.task in MUJOCO else shared
+        truths.append(returns.mean())
+        errors.append(returns.std(ddof=1) * np.sqrt((1 if cell.task in MUJOCO else unplayed) / len(returns)))
+    return Contents(data, policies, truths, errors)
+
+
+def _kept(place: Path, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    if not (file := place.with_suffix(".npz")).exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(draft := place.with_suffix(".draft.npz"), **make())
+        draft.rename(file)
+    return dict(np.load(file))
