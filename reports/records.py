@@ -111,6 +111,11 @@ class Record:
         return f"{self.env}/{self.config['seed']}"
 
 
+def jobs_of(run: Path) -> list[Path]:
+    found = [path.parent for path in run.glob(f"jobs/*/{RECORD}")]
+    return sorted(found, key=lambda job: (len(job.name), job)) + sorted(run.glob("jobs/[!.]*.zip"))
+
+
 def record_files(job: Path) -> list[Path]:
     return [file for file in (job, job / RECORD, job / ARRAYS) if file.is_file()]
 

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 from support import shiftlab
 
-from shiftlab.pipeline.runs.report import jobs_of
 from shiftlab.reports import records
 from shiftlab.reports.study import chapter, claims, repair, tables, trust
 from shiftlab.reports.study.results import KEYS, studies
@@ -71,7 +70,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.fixture(scope="module")
 def published():
-    (study,) = studies([records.read(job) for job in jobs_of(ROOT / "docs/results")])
+    (study,) = studies([records.read(job) for job in records.jobs_of(ROOT / "docs/results")])
     return study
 
 

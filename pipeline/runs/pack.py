@@ -12,7 +12,7 @@ import numpy as np
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.folders import RUN, THEORY, Folder, Output, claim
-from shiftlab.pipeline.runs.report import jobs_of, jobs_of_all
+from shiftlab.pipeline.runs.report import jobs_of_all
 from shiftlab.reports import records
 from shiftlab.reports.render.text import counted, slug
 from shiftlab.reports.study.results import studies
@@ -33,7 +33,7 @@ def pack(runs: Sequence[Path], to: Path) -> None:
         found = list(map(records.read, jobs))
         finished = [_shareable(record) for record in found if record.outcome]
         # Jobs that clash would leave a folder that no report can read.
-        for study in studies([*map(records.read, jobs_of(to)), *finished]):
+        for study in studies([*map(records.read, records.jobs_of(to)), *finished]):
             _ = study.fits
     if not finished:
         raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")

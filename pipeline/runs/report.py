@@ -16,6 +16,7 @@ from shiftlab.pipeline.experiment.theory import theory
 from shiftlab.pipeline.folders import LEDGERS, REPORT, RUN, THEORY, Folder, claim, locked, set_aside
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.reports import records
+from shiftlab.reports.records import jobs_of
 
 
 def publish(jobs: Sequence[Path], theory_file: Path, folder: Folder, store: Path) -> None:
@@ -63,11 +64,6 @@ def jobs_of_all(runs: Sequence[Path]) -> list[Path]:
         if not (jobs_of(run) or (run / records.THEORY).exists()):
             raise InputError(f"{run} is not a run folder: it has no jobs/*/{records.RECORD}")
     return [job for run in runs for job in jobs_of(run)]
-
-
-def jobs_of(run: Path) -> list[Path]:
-    found = [path.parent for path in run.glob(f"jobs/*/{records.RECORD}")]
-    return sorted(found, key=lambda job: (len(job.name), job)) + sorted(run.glob("jobs/[!.]*.zip"))
 
 
 @contextmanager
