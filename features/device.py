@@ -10,8 +10,6 @@ def resolve_device(device: str, large_batches: bool) -> str:
     """`auto` takes a GPU only for large batches; small ones spend their time launching kernels."""
     if device == "auto":
         return "cuda" if large_batches and torch.cuda.is_available() else "cpu"
-    if device == "cuda" and not torch.cuda.is_available():
-        raise ValueError("torch finds no CUDA device here; allowed: auto, cpu")
     return device
 
 

@@ -1,5 +1,8 @@
 """What several test files need."""
 
+import importlib
+import sys
+import textwrap
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,6 +13,7 @@ import torch
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Discrete
 from shiftlab.pipeline.cli import main
+from shiftlab.pipeline.config import plugins, provenance
 from shiftlab.pipeline.config.sweep import Sweep
 from shiftlab.reports import records
 from shiftlab.reports.records import About, FitRecord, Gap, Outcome, Picked, Record, WeakerEstimates
@@ -114,3 +118,21 @@ def random_agent(task, seed=0, hidden=(16, 16)):
     width = len(actions.low)
     critic = random_network([size + width, *hidden, 1], seed + 1)
     return Agent(random_network([size, *hidden, width], seed), actions, (critic,))
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(textwrap.dedent(text))
+
+
+def as_a_new_process():
+    """Forget the code that was loaded from the working folder."""
+    for name, module in list(sys.modules.items()):
+        spec = vars(module).get("__spec__")
+        places = [spec.origin, *(getattr(spec.submodule_search_locations, "_path", ()))] if spec else []
+        if any(place and place.startswith(str(Path.cwd())) for place in places):
+            del sys.modules[name]
+    importlib.invalidate_caches()
+    plugins._load.cache_clear()
+    provenance.scan.cache_clear()
+    provenance._reads.clear()

@@ -1,7 +1,10 @@
 """The `shiftlab` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import codecs
+import io
 import sys
+import unicodedata
 from collections.abc import Sequence
 
 from shiftlab.pipeline.cli import evaluate, logs, runs, theory
@@ -13,9 +16,14 @@ EXAMPLES = """examples:
   shiftlab run -m env=cartpole gamma=0.9,0.99 seed=0,1
   shiftlab evaluate --policy model.zip --data logs.csv
 """
+PLAIN = dict(zip("−–±×†∞≥≤✓✗…", ["-", "-", "+-", "x", "+", "inf", ">=", "<=", "*", "x", "..."], strict=True))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    codecs.register_error("spelled", _spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spelled")
     parser = _parser()
     # argparse would not let flags stand between overrides.
     options, rest = parser.parse_known_args(arguments)
@@ -31,6 +39,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("shiftlab: interrupted; the same command carries on from the store", file=sys.stderr)
         return 130
+
+
+def _spelled(error: UnicodeError) -> tuple[str, int]:
+    """For a console or pipe whose encoding lacks a character, as cp1252 lacks λ."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    kind, _, letter = unicodedata.name(character, "").replace("LAMDA", "LAMBDA").rpartition(" ")
+    plain = letter.lower() if kind.startswith("GREEK") else PLAIN.get(character, ascii(character)[1:-1])
+    return plain, error.start + 1
 
 
 def _parser() -> argparse.ArgumentParser:

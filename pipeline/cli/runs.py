@@ -61,7 +61,7 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     from shiftlab.pipeline.runs.run import run
 
-    return run(sweep.jobs, sweep.launch, with_theory=options.command == "reproduce")
+    return run(sweep.jobs, sweep.launch, options.command == "reproduce", sweep.here)
 
 
 def _report(options: argparse.Namespace) -> None:

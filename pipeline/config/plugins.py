@@ -7,10 +7,11 @@ import inspect
 import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from modulefinder import ModuleFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from shiftlab.pipeline.config.provenance import describe, fingerprint, watch_reads
 from shiftlab.pipeline.config.settings import Method
 from shiftlab.pipeline.errors import InputError
 
@@ -23,23 +24,30 @@ def allow_local_imports(folder: Path = Path()) -> None:
         sys.path.append(entry)
 
 
-@cache
 def load(function: str) -> Callable[..., Any]:
     """The callable named by `module:name` or `file.py:name`."""
+    return _load(function, Path.cwd())[0]
+
+
+@cache
+def _load(function: str, folder: Path) -> tuple[Callable[..., Any], str | None]:
+    """With the fingerprint of the module that names it, which covers partials, closures and instances."""
     where, _, name = function.rpartition(":")
     if not where:
         raise InputError(f"must be module:name or file.py:name; got {function!r}")
-    allow_local_imports()
+    allow_local_imports(folder)
+    if not where.startswith("shiftlab."):
+        watch_reads()
     try:
         module = _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
         loaded: Callable[..., Any] = getattr(module, name)
         inspect.signature(loaded)
+        return loaded, fingerprint([module])
     except Exception as error:
         raise InputError(f"cannot load {function}: {type(error).__name__}: {error}") from error
-    return loaded
 
 
-def _import_file(path: Path) -> Any:
+def _import_file(path: Path) -> ModuleType:
     path = path.expanduser().absolute()
     allow_local_imports(path.parent)
     # The user's file may be called `features.py` or `random.py`.
@@ -51,32 +59,6 @@ def _import_file(path: Path) -> Any:
         # Cached bytecode would miss an edit made within the same second.
         exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return sys.modules[name]
-
-
-@cache
-def fingerprint(code: Callable[..., Any], trusted: str = "shiftlab") -> str | None:
-    """A digest of the file that defines `code` and of all that it imports from beside it.
-
-    The `trusted` package is covered by its version instead.
-    """
-    module = sys.modules[code.__module__]
-    if module.__name__.partition(".")[0] == trusted:
-        return None
-    file = Path(inspect.getfile(module))
-    depth = module.__name__.count(".") + (file.name == "__init__.py")
-    root = file.parents[depth]
-    if root.name in ("site-packages", "dist-packages"):
-        files = set(file.parents[depth - 1].rglob("*.py")) if depth else {file}
-    else:
-        finder = ModuleFinder(path=[str(root), str(Path.cwd())])
-        if depth:
-            finder.import_hook(module.__name__)
-        else:
-            finder.run_script(str(file))
-        found = [getattr(each, "__file__", None) for each in finder.modules.values()]
-        files = {Path(path) for path in found if path}
-    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in files)
-    return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def wanted(method: Method, offered: Collection[str]) -> list[str]:
@@ -102,9 +84,9 @@ def check(method: Method, offered: Collection[str]) -> None:
 
 def identity(method: Method) -> dict[str, Any]:
     """What the method's results depend on: its code and parameters, and not where its file lies."""
-    code = fingerprint(load(method.function))
-    name = method.function.rpartition(":")[2]
-    return {"function": name, "code": code, "parameters": method.parameters}
+    code = _load(method.function, Path.cwd())[1]
+    parameters = describe(method.parameters, set()) if code else method.parameters
+    return {"function": method.function.rpartition(":")[2], "code": code, "parameters": parameters}
 
 
 def call(method: Method, offered: Mapping[str, Callable[[], Any]]) -> Any:

@@ -51,6 +51,8 @@ class Sweep:
         hydra = _start(config_dir)
         parsed = [_parse(hydra, argument) for argument in _with_targets(arguments)]
         for override in parsed:
+            if override.is_interval_sweep():
+                raise InputError(f"{override.input_line.lstrip('+')}: an interval names no list of values")
             if override.is_sweep_override() and (override.is_hydra_override() or not multirun):
                 raise InputError(
                     f"{override.input_line}: several values need `shiftlab run -m`, or [a,b] for a list"
@@ -63,6 +65,10 @@ class Sweep:
             for job in {repr((job.env, job.train, job.pick)): job for job in jobs}.values():
                 _check_unused_training(hydra, job)
         return cls(hydra, batch, jobs)
+
+    @property
+    def here(self) -> bool:
+        return "slurm" not in _compose(self.hydra, self.overrides[0]).hydra.runtime.choices["hydra/launcher"]
 
     def show(self) -> str:
         return OmegaConf.to_yaml(self.jobs[0].resolved())

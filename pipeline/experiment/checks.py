@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from shiftlab.features.device import has_native_bfloat16, resolve_device
+import torch
+
+from shiftlab.features.device import has_native_bfloat16
 from shiftlab.features.last_layer import last_layer
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.config import plugins
@@ -19,9 +21,21 @@ from shiftlab.pipeline.training.loop import checkpoint_steps
 PROBE_ROWS = 10_000
 
 
+def check_machine(config: Config) -> None:
+    """What must hold where the job runs, which a cluster's submitting host cannot tell."""
+    if config.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device: torch finds no CUDA device here; allowed: auto, cpu")
+    trains = not (config.env.checkpoint or targets.chosen(config))
+    if (
+        trains
+        and config.train.precision == "bfloat16"
+        and config.device != "cuda"
+        and not has_native_bfloat16()
+    ):
+        raise InputError("train.precision: this CPU has no native bfloat16; allowed: auto, float32")
+
+
 def check(config: Config) -> None:
-    with about("device"):
-        resolve_device(config.device, large_batches=True)
     job = Job(config)
     with about("env"):
         facts = job.task.facts
@@ -80,5 +94,3 @@ def _check_training(job: Job) -> None:
             f"train.steps: {plan.algorithm.steps:,} gives {found} checkpoints, and the target and "
             f"its weaker policies need {needed}; allowed: {enough[-1]:,} or more"
         )
-    if plan.precision == "bfloat16" and plan.device == "cpu" and not has_native_bfloat16():
-        raise InputError("train.precision: this CPU has no native bfloat16; allowed: auto, float32")

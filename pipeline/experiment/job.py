@@ -11,6 +11,7 @@ import numpy as np
 
 from shiftlab.features.device import resolve_device
 from shiftlab.features.networks import Agent
+from shiftlab.pipeline.config.provenance import watch_reads
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.seeds import stream
@@ -28,6 +29,8 @@ class Job:
         self.config = config
         self.store = Store(config.store, building)
         self.task = Task(config.env.id, config.env.kwargs, config.env.max_steps)
+        if not self.task.stock:
+            watch_reads()
         self.rollout_device = resolve_device(config.device, large_batches=False)
         self.feature_device = resolve_device(config.device, large_batches=True)
 

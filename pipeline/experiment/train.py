@@ -9,12 +9,15 @@ import torch
 
 from shiftlab.features.device import has_native_bfloat16
 from shiftlab.features.networks import Agent
+from shiftlab.pipeline.config.provenance import reads_behind
 from shiftlab.pipeline.config.settings import Td3
 from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.folders import copy_files
 from shiftlab.pipeline.policies.saved import save_agent
 from shiftlab.pipeline.policies.sb3 import read_policy
 from shiftlab.pipeline.seeds import as_integer
 from shiftlab.pipeline.store.artifacts import Artifact, Content, digest
+from shiftlab.pipeline.store.build import Recipe
 from shiftlab.pipeline.training import loop
 from shiftlab.pipeline.training.resume import CHECKPOINTS, saved_steps
 
@@ -26,12 +29,21 @@ def training_plan(job: Job) -> loop.Plan:
     algorithm = train.dqn if job.task.facts.actions.discrete else train.td3
     algorithm = replace(algorithm, steps=train.steps or algorithm.steps)
     seed = as_integer(job.stream("train"))
-    precision = train.precision
-    if precision == "auto":
-        # A DQN acts on small differences between large Q-values.
-        narrow = isinstance(algorithm, Td3) and job.rollout_device == "cpu" and has_native_bfloat16()
-        precision = "bfloat16" if narrow else "float32"
-    return loop.Plan(algorithm, train.hidden, precision, job.rollout_device, seed)
+    if train.precision != "auto":
+        return loop.Plan(algorithm, train.hidden, train.precision, job.rollout_device, seed)
+    wide = loop.Plan(algorithm, train.hidden, "float32", job.rollout_device, seed)
+    # A DQN acts on small differences between large Q-values.
+    if not isinstance(algorithm, Td3) or job.rollout_device != "cpu":
+        return wide
+    narrow = replace(wide, precision="bfloat16")
+
+    def progress(plan: loop.Plan) -> tuple[bool, bool]:
+        recipe, lineage = _recipe(job, plan)
+        path = job.store.path(recipe)
+        return path.exists(), any(path.parent.glob(f"*-{lineage}-*.partial/{loop.STATE}"))
+
+    # A job that is queued again may land on another kind of CPU, and keeps to what it began with.
+    return max([narrow, wide] if has_native_bfloat16() else [wide, narrow], key=progress)
 
 
 def checkpoints(job: Job) -> Artifact:
@@ -39,13 +51,18 @@ def checkpoints(job: Job) -> Artifact:
     return _degraded(job, job.config.env.checkpoint) if job.config.env.checkpoint else _trained(job)
 
 
-def _trained(job: Job) -> Artifact:
-    plan, train = training_plan(job), job.config.train
+def _recipe(job: Job, plan: loop.Plan) -> tuple[Recipe, str]:
+    """With the lineage, which runs share if one can carry on from another."""
     settings = {**job.simulation, "time_limit": job.task.facts.time_limit, **asdict(plan)}
     # TD3 runs that differ only in length are one run; DQN's ε schedule depends on the length.
     length = {"steps": None} if isinstance(plan.algorithm, Td3) else {}
-    lineage = digest({**settings, "algorithm": settings["algorithm"] | length})[:12]
-    recipe = job.recipe("train", 1, lineage, settings, {})
+    lineage = digest({**settings, "algorithm": settings["algorithm"] | length, **reads_behind(settings)})[:12]
+    return job.recipe("train", 1, lineage, settings, {}), lineage
+
+
+def _trained(job: Job) -> Artifact:
+    plan, train = training_plan(job), job.config.train
+    recipe, lineage = _recipe(job, plan)
     partial = job.store.path(recipe).with_suffix(".partial")
     names = [loop.checkpoint_name(step) for step in loop.checkpoint_steps(plan.algorithm)]
 
@@ -59,7 +76,7 @@ def _trained(job: Job) -> Artifact:
     built = job.store.built
     artifact = job.get(recipe, build)
     if job.store.built > built and not train.keep_state:
-        shutil.rmtree(partial)
+        shutil.rmtree(partial, ignore_errors=True)
     return artifact
 
 
@@ -71,8 +88,8 @@ def _inherit(partial: Path, lineage: str, steps: int) -> None:
     reached = max((step for step in states if step <= steps), default=0)
     if reached > saved_steps(partial / loop.STATE):
         # The state comes last, as it vouches for the checkpoints before it.
-        for file in [*states[reached].parent.glob(CHECKPOINTS), states[reached]]:
-            shutil.copyfile(file, partial / "inherited.draft").replace(partial / file.name)
+        source = states[reached].parent
+        copy_files(source, partial, [*(file.name for file in source.glob(CHECKPOINTS)), loop.STATE])
 
 
 def _degraded(job: Job, checkpoint: Path) -> Artifact:

@@ -23,7 +23,7 @@ from shiftlab.offline import Transitions
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.config.settings import PATH_KEYS, Config, key_of
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.experiment.checks import check
+from shiftlab.pipeline.experiment.checks import check, check_machine
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.pick import PICKED, policy_files
 from shiftlab.pipeline.experiment.stages import Experiment
@@ -50,12 +50,17 @@ def export(config: Config, what: str, destination: Path, dataset: str, overrides
             destination / config.env.name / str(config.seed),
         )
     _claim(destination)
+    check_machine(config)
     check(config)
     use_one_thread()
     experiment = Experiment(Job(config))
     if what == "data" and dataset not in experiment.segments:
         raise InputError(f"--dataset: no mixture {dataset!r}; allowed: {', '.join(experiment.segments)}")
-    with logging_to(f"{config.env.name}/{config.seed}"), drafted(destination) as draft:
+    with (
+        logging_to(f"{config.env.name}/{config.seed}"),
+        experiment.job.store.holding(),
+        drafted(destination) as draft,
+    ):
         if what == "policy":
             with draft.open("wb") as file:
                 sb3_model(experiment).save(file)

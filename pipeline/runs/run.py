@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.experiment.budget import plan_budget
-from shiftlab.pipeline.experiment.checks import check
+from shiftlab.pipeline.experiment.checks import check, check_machine
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.theory import theory
@@ -47,9 +47,11 @@ Launch = Callable[[Callable[[int], str | None], Path], list[str | None]]
 log = logging.getLogger(__name__)
 
 
-def run(jobs: Sequence[Config], launch: Launch, with_theory: bool) -> int:
+def run(jobs: Sequence[Config], launch: Launch, with_theory: bool, here: bool) -> int:
     """Run the jobs and report on them. The exit status is 1 if any failed."""
     for config in {json.dumps(job.resolved() | {"seed": 0}): job for job in jobs}.values():
+        if here:
+            check_machine(config)
         check(config)
     if len({job.out for job in jobs}) > 1:
         raise InputError("out: must be the same for all jobs of a sweep")
@@ -148,9 +150,11 @@ def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number:
             return None
         with logging_to(record.label, out / "run.log", folder / "job.log"):
             try:
+                check_machine(jobs[number])
                 job = Job(jobs[number])
                 log.info("job %d of %d started", number + 1, len(jobs))
-                record = replace(record, outcome=Experiment(job).run())
+                with job.store.holding():
+                    record = replace(record, outcome=Experiment(job).run())
                 seconds, store = time.perf_counter() - started, job.store
                 log.info("done in %.0f s: %d artifacts built, %d reused", seconds, store.built, store.reused)
             except Exception as error:

@@ -9,6 +9,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from shiftlab.offline.transitions import Array
+from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 from shiftlab.pipeline.simulators.task import Task, UnstableSimulationError
 
 BLOW_UPS = [
@@ -61,8 +62,8 @@ BODIES = {
 
 
 def is_locomotion(task: Task) -> bool:
-    """Other arguments change the rules, which only Gymnasium then knows."""
-    return task.id in BODIES and task.kwargs == BODIES[task.id].kwargs
+    """Other arguments or another registration change the rules, which only Gymnasium then knows."""
+    return task.id in BODIES and task.kwargs == BODIES[task.id].kwargs and task.stock
 
 
 class LocomotionSimulator:
@@ -95,7 +96,8 @@ class LocomotionSimulator:
     def step(self, lanes: Array, actions: Array) -> tuple[Array, Array, Array]:
         before = self.progress[lanes]
         self.ctrl[lanes] = actions
-        self.batch.step(lanes, nstep=self.substeps)
+        with quiet_mujoco(timers=False):
+            self.batch.step(lanes, nstep=self.substeps)
         if self.batch.warning.any() and self.batch.warning[:, BLOW_UPS].any():
             raise UnstableSimulationError("the MuJoCo simulation became unstable")
         qpos, qvel = self.qpos[lanes], self.qvel[lanes]

@@ -1,24 +1,20 @@
 """A Gymnasium task, and the interface that its simulators share."""
 
-import ctypes
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Protocol
 
 import gymnasium as gym
-import mujoco
 import numpy as np
 
 from shiftlab.offline.spaces import ActionSpace, Box, Discrete
 from shiftlab.offline.transitions import Array
-from shiftlab.pipeline.config.plugins import allow_local_imports, fingerprint
+from shiftlab.pipeline.config.plugins import allow_local_imports
 from shiftlab.pipeline.errors import InputError
-
-log = logging.getLogger(__name__)
+from shiftlab.pipeline.simulators.identity import customisation, is_stock
+from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 
 
 class UnstableSimulationError(RuntimeError):
@@ -45,32 +41,35 @@ class Task:
     max_steps: int | None = None
 
     def make(self, limited: bool = True) -> gym.Env[Any, Any]:
-        # Left alone, MuJoCo prints its warnings and writes them into the working directory.
-        mujoco.set_mju_user_warning(log.debug)
-        _stop_profiling()
         allow_local_imports()
         steps = self.max_steps if limited else -1
-        return gym.make(self.id, max_episode_steps=steps, disable_env_checker=True, **self.kwargs)
+        with quiet_mujoco():
+            return gym.make(self.id, max_episode_steps=steps, disable_env_checker=True, **self.kwargs)
+
+    @cached_property
+    def stock(self) -> bool:
+        """Whether none of the user's code takes part."""
+        return is_stock(self.id)
 
     @cached_property
     def facts(self) -> TaskFacts:
         try:
             env = self.make()
-        except (gym.error.Error, ImportError, TypeError) as error:
+        except (gym.error.Error, ImportError, TypeError, OSError) as error:
             raise InputError(f"Gymnasium cannot make {self.id!r}: {error}") from error
         space = env.observation_space
         if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
             raise InputError(f"{self.id} observes {space}; only vectors are supported")
         assert env.spec is not None
         actions = action_space(env.action_space)
-        return TaskFacts(space.shape[0], actions, env.spec.max_episode_steps, type(env.unwrapped))
+        return TaskFacts(space.shape[0], actions, env.spec.max_episode_steps)
 
-    @property
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """What a simulated result depends on."""
         versions = {name: version(name) for name in ("gymnasium", "mujoco")}
-        code = fingerprint(self.facts.env_class, trusted="gymnasium")
-        return {"id": self.id, "kwargs": self.kwargs, "code": code, **versions}
+        own = customisation(self.id, dict(self.kwargs), self.make())
+        return {"id": self.id, "kwargs": self.kwargs, **own, **versions}
 
 
 @dataclass(frozen=True)
@@ -78,19 +77,6 @@ class TaskFacts:
     observation_size: int
     actions: ActionSpace
     time_limit: int | None
-    env_class: type
-
-
-def _stop_profiling() -> None:
-    """The bindings time every phase of a step, for up to a fifth of its cost. Only the C API stops that."""
-    for library in _bundled_mujoco():
-        ctypes.c_void_p.in_dll(library, "mjcb_time").value = None
-
-
-@cache
-def _bundled_mujoco() -> list[ctypes.CDLL]:
-    """Empty for a build that keeps the library elsewhere."""
-    return [ctypes.CDLL(str(path)) for path in Path(mujoco.__file__).parent.glob("*mujoco.*")]
 
 
 def action_space(space: gym.Space[Any]) -> ActionSpace:

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from shiftlab.offline.transitions import Array
+from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 from shiftlab.pipeline.simulators.task import Task, UnstableSimulationError
 
 
@@ -17,7 +18,7 @@ class VectorSimulator:
         # One number would seed lane i with that number plus i, and neighbouring seeds would overlap.
         self.envs.reset(seed=seed.generate_state(lanes, np.uint64).tolist())
         self.actions = np.zeros(self.envs.action_space.shape or (), self.envs.action_space.dtype)
-        self.ended = np.zeros(lanes, dtype=bool)
+        self.ended, self.stock = np.zeros(lanes, dtype=bool), task.stock
 
     def reset(self, lanes: Array) -> Array:
         mask = np.zeros_like(self.ended)
@@ -31,7 +32,8 @@ class VectorSimulator:
         if self.ended.any():
             self.reset(np.flatnonzero(self.ended))
         self.actions[lanes] = actions
-        observations, rewards, terminated, truncated, _ = self.envs.step(self.actions)
+        with quiet_mujoco(timers=not self.stock):
+            observations, rewards, terminated, truncated, _ = self.envs.step(self.actions)
         if (truncated & ~terminated)[lanes].any():
             raise ValueError(
                 "the task truncates its own episodes, so its infinite-horizon value is out of "

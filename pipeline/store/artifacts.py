@@ -3,9 +3,12 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+MANIFEST = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Content:
 @dataclass(frozen=True)
 class Artifact(Content):
     files: Mapping[str, str]
+    reads: Mapping[str, str | None] = field(default_factory=dict)
+    """The files that a user's code read in making it, as they then were."""
 
     def file(self, name: str) -> Content:
         return Content(self.path / name, self.files[name])
@@ -34,6 +39,19 @@ class Artifact(Content):
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def digest_of(path: Path) -> str | None:
+    """None unless `path` is a file. A large one is read once, until it is touched."""
+    if not path.is_file():
+        return None
+    stat = path.stat()
+    return _digest_at(path.absolute(), stat.st_size, stat.st_ctime_ns)
+
+
+@cache
+def _digest_at(path: Path, *_: int) -> str:
+    return Content.of_file(path).digest
 
 
 def write_json(path: Path, value: Any) -> None:

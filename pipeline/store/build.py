@@ -2,20 +2,23 @@
 
 import json
 import logging
+import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftlab.pipeline.store.artifacts import Artifact, Content, digest, write_json
+from shiftlab.pipeline.store.artifacts import MANIFEST, Artifact, Content, digest, digest_of, write_json
+from shiftlab.pipeline.store.leases import lease
+from shiftlab.pipeline.config.provenance import reads_behind
 from shiftlab.pipeline.errors import InputError, NotStoredError
 from shiftlab.pipeline.folders import drafted, locked
 
 FORMAT = 1
-MANIFEST = "manifest.json"
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,19 @@ class Store:
     def __init__(self, root: Path, building: bool = True) -> None:
         self.root, self.building = root, building
         self.built = self.reused = 0
+        self._lease: Path | None = None
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Until the block ends, no prune removes what `get` has given."""
+        if self.root.exists() and not os.access(self.root, os.W_OK):
+            yield
+            return
+        try:
+            with lease(self.root) as self._lease:
+                yield
+        finally:
+            self._lease = None
 
     def path(self, recipe: Recipe) -> Path:
         label = re.sub(r"[^A-Za-z0-9_-]", "_", recipe.label)[:100]
@@ -48,13 +64,21 @@ class Store:
     def get(self, recipe: Recipe, build: Callable[[Path], None]) -> Artifact:
         """The artifact, which `build` writes into an empty folder unless the store has it whole."""
         path = self.path(recipe)
-        if artifact := _open(path):
-            self.reused += 1
-            return artifact
-        if not self.building:
-            raise NotStoredError(path)
-        with locked(path.with_suffix(".lock")):
-            return _open(path) or self._build(recipe, build, path)
+        if self._lease:
+            with self._lease.open("a", encoding="utf-8") as file:
+                print(path.name, file=file)
+        # A prune that began before the lease named the artifact holds this lock until it is done.
+        if self._lease or not (artifact := _open(path)):
+            if not self.building:
+                raise NotStoredError(path)
+            with locked(path.with_suffix(".lock")):
+                if not (artifact := _open(path)):
+                    return self._build(recipe, build, path)
+        # What a user's code reads is known only once it has run, so a change leads on to a further key.
+        if (reads := {name: digest_of(Path(name)) for name in artifact.reads}) != artifact.reads:
+            return self.get(replace(recipe, settings={"of": recipe.settings, "reads": reads}), build)
+        self.reused += 1
+        return artifact
 
     def _build(self, recipe: Recipe, build: Callable[[Path], None], path: Path) -> Artifact:
         if path.exists():
@@ -85,6 +109,8 @@ def _fill(draft: Path, recipe: Recipe, build: Callable[[Path], None]) -> None:
     seconds = round(time.perf_counter() - started, 3)
     manifest = {"format": FORMAT, **recipe.ingredients, "seconds": seconds, "files": files}
     manifest["digest"] = digest({name: entry["sha256"] for name, entry in files.items()})
+    if reads := reads_behind(recipe.settings):
+        manifest["reads"] = reads
     write_json(draft / MANIFEST, manifest)
 
 
@@ -107,7 +133,8 @@ def _open(path: Path) -> Artifact | None:
             return None
     except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError:
         return None
-    return Artifact(path, manifest["digest"], files)
+    reads = manifest.get("reads", {})
+    return Artifact(path, digest([files, reads]) if reads else manifest["digest"], files, reads)
 
 
 def _intact(file: Path, entry: Mapping[str, Any]) -> bool:

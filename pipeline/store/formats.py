@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 
 from shiftlab.offline import Moments, Transitions
 from shiftlab.offline.transitions import Array, share_states
+from shiftlab.pipeline.store.artifacts import MANIFEST
 
 SYMMETRIC = ("phi_phi", "next_next")
 
@@ -90,8 +91,10 @@ class Shards:
     def __iter__(self) -> Iterator[Transitions]:
         episodes = 0
         for folder in self.folders:
-            for path in sorted(folder.glob("*.safetensors")):
-                shard = load_transitions(path)
+            # By the manifest, so that a shard that has gone is an error and not fewer rows.
+            names = json.loads((folder / MANIFEST).read_bytes())["files"]
+            for name in sorted(name for name in names if name.endswith(".safetensors")):
+                shard = load_transitions(folder / name)
                 np.add(shard.episodes, episodes, out=shard.episodes)
                 episodes = shard.episodes[-1] + 1
                 yield shard

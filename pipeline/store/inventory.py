@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.folders import locked
+from shiftlab.pipeline.store.leases import leased
 
 STAGES = (
     "train", "pick", "truth", "collect", "features", "moments", "assess", "estimate", "rank", "floor",
@@ -35,19 +37,25 @@ def entries(root: Path) -> Iterator[Entry]:
                 yield Entry(path, KINDS[match[1]], sum(map(_size, path.rglob("*"))))
 
 
-def prune(root: Path, stages: Collection[str], resumable: bool) -> Iterator[Entry]:
-    """Remove `stages` and what killed jobs left, but nothing that a running job is building."""
+def prune(root: Path, stages: Collection[str], resumable: bool) -> Iterator[tuple[Entry, bool]]:
+    """Remove `stages` and what killed jobs left. Each comes with whether it went: a running job's stay."""
     if unknown := set(stages) - set(STAGES):
         raise InputError(f"store: no stage {min(unknown)!r}; allowed: {', '.join(STAGES)}")
     for entry in list(entries(root)):
         wanted = {"finished": entry.path.parent.name in stages, "resumable": resumable, "leftover": True}
-        try:
-            if wanted[entry.kind]:
-                with FileLock(entry.path.with_suffix(".lock"), blocking=False):
-                    shutil.rmtree(entry.path)
-                yield entry
-        except Timeout, FileNotFoundError:
-            continue
+        if wanted[entry.kind]:
+            yield entry, _remove(entry.path, root)
+
+
+def _remove(path: Path, root: Path) -> bool:
+    try:
+        with locked(path.with_suffix(".lock"), wait=False):
+            if path.stem in leased(root):
+                return False
+            shutil.rmtree(path)
+    except Timeout, FileNotFoundError:
+        return False
+    return True
 
 
 def _size(path: Path) -> int:

@@ -19,5 +19,8 @@ def list_store(root: Path, each: bool) -> None:
 
 
 def prune_store(root: Path, stages: Sequence[str], resumable: bool) -> None:
-    sizes = [entry.size for entry in prune(root, stages, resumable)]
+    found = list(prune(root, stages, resumable))
+    sizes = [entry.size for entry, removed in found if removed]
     print(f"Removed {counted(len(sizes), 'folder')}, {size_text(sum(sizes))}.")
+    if kept := len(found) - len(sizes):
+        print(f"Kept {counted(kept, 'folder')} that running jobs use.")

@@ -14,7 +14,9 @@ from stable_baselines3.common.noise import NormalActionNoise
 
 from shiftlab.features.networks import Agent, Network
 from shiftlab.pipeline.config.settings import Algorithm, Td3
+from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.policies.saved import save_agent
+from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 from shiftlab.pipeline.simulators.task import Task, action_space
 from shiftlab.pipeline.training.dqn import FastDQN
 from shiftlab.pipeline.training.resume import Replayable, load_state, save_state, saved_steps
@@ -92,7 +94,8 @@ def train(task: Task, plan: Plan, folder: Path, save_minutes: float, keep_state:
     elif (folder / STATE).exists():
         log.warning("%s is damaged; training from the start", folder)
     keeper = _Keeper(model, env, plan.algorithm, folder, 60 * save_minutes)
-    model.learn(plan.algorithm.steps - model.num_timesteps, keeper, reset_num_timesteps=False)
+    with quiet_mujoco(timers=not task.stock):
+        model.learn(plan.algorithm.steps - model.num_timesteps, keeper, reset_num_timesteps=False)
     keeper.checkpoint()
     if keep_state:
         save_state(folder / STATE, model, env)
@@ -128,9 +131,8 @@ class _Keeper(BaseCallback):
     def checkpoint(self) -> None:
         step = self.trainer.num_timesteps
         agent = freeze(self.trainer, with_critics=step == self.schedule[-1])
-        draft = self.folder / "checkpoint.draft"
-        save_agent(draft, agent)
-        draft.replace(self.folder / checkpoint_name(step))
+        with drafted(self.folder / checkpoint_name(step)) as draft:
+            save_agent(draft, agent)
 
     def _on_step(self) -> bool:
         return True

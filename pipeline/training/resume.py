@@ -11,6 +11,7 @@ import torch
 from safetensors import SafetensorError
 
 from shiftlab.offline.transitions import Array, share_states
+from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.locomotion import BLOW_UPS
 from shiftlab.pipeline.simulators.task import UnstableSimulationError
@@ -72,9 +73,8 @@ def save_state(path: Path, model: Trainer, env: Replayable) -> None:
         "numpy_generator": [kind, *position],
         "action_generator": model.action_space.np_random.bit_generator.state,
     }
-    draft = path.with_suffix(".draft")
-    save_arrays(draft, arrays, notes | {"digest": _digest(arrays, notes)})
-    draft.replace(path)
+    with drafted(path) as draft:
+        save_arrays(draft, arrays, notes | {"digest": _digest(arrays, notes)})
 
 
 def saved_steps(path: Path) -> int:

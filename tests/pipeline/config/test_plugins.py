@@ -6,18 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from stable_baselines3 import TD3
-from support import TINY, error_line, run_tiny, shiftlab
+from support import TINY, as_a_new_process, error_line, run_tiny, shiftlab, write
 
-from shiftlab.pipeline.config import plugins
 from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.policies.sb3 import read_policy
 
 FEW = ["mixtures=[{target:1},{target:1,random:1}]"]
-
-
-def write(name, text):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(text)
 
 
 @pytest.mark.parametrize(("name", "task"), [("pendulum", "Pendulum-v1"), ("acrobot", "Acrobot-v1")])
@@ -38,17 +32,13 @@ def test_a_checkpoint_is_the_target():
     np.testing.assert_array_equal(target(states), read_policy(Path("model.zip"))(states))
 
 
-def test_an_estimator_on_rows_needs_no_ridge_and_an_edit_redoes_it(monkeypatch):
+def test_an_estimator_on_rows_needs_no_ridge_and_an_edit_redoes_it():
     code = "def flat(rows):\n r = next(iter(rows)).rewards.mean()\n return lambda s: 0 * s[:, 0] + {}"
     write("mine/estimators/flat.yaml", "flat:\n  function: own.py:flat\n")
 
     def error(value):
         write("own.py", code.format(value))
-        # Each command is a new process.
-        for cached in (plugins.load, plugins.fingerprint):
-            cached.cache_clear()
-        for name in [name for name in plugins.sys.modules if name.startswith("_plugin_")]:
-            monkeypatch.delitem(plugins.sys.modules, name)
+        as_a_new_process()
         fits = run_tiny(
             "--config-dir", "mine", "estimators=flat", "features=last_layer", "mixtures=[{target:1}]"
         )

@@ -10,6 +10,7 @@ from shiftlab.offline import Transitions
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators import rollouts
 from shiftlab.pipeline.simulators.locomotion import BODIES, LocomotionSimulator
+from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 from shiftlab.pipeline.simulators.rollouts import collect, horizon, random_policy, simulate
 from shiftlab.pipeline.simulators.task import Task, UnstableSimulationError
 from shiftlab.pipeline.simulators.values import Rollouts
@@ -43,13 +44,18 @@ def stand_still(observations):
     return np.zeros(len(observations), np.int64)
 
 
-def test_mujoco_does_not_time_itself():
-    mujoco.set_mjcb_time(None)
-    env = Task("Hopper-v5").make()
-    env.reset(seed=0)
-    env.step(np.zeros(3))
-    steps = env.unwrapped.data.timer[mujoco.mjtTimer.mjTIMER_STEP]
-    assert (steps.number, steps.duration) == (4, 0)
+def test_mujocos_timers_and_warnings_are_changed_only_while_shiftlab_simulates():
+    def timed(env):
+        env.reset(seed=0)
+        env.step(np.zeros(3))
+        return env.unwrapped.data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration > 0
+
+    task = Task("Hopper-v5")
+    with quiet_mujoco(timers=False):
+        assert not timed(task.make())
+    next(collect(task, random_policy(task, stream(0)), 5, stream(1)))
+    assert timed(gym.make("Hopper-v5"))
+    assert mujoco.get_mju_user_warning() is None
 
 
 @pytest.mark.parametrize("name", BODIES)

@@ -3,11 +3,15 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from shiftlab.pipeline.store.artifacts import Content
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.store.build import Recipe, Store
+from shiftlab.offline import Transitions
+from shiftlab.pipeline.store.formats import Shards, save_transitions
+from shiftlab.pipeline.store.inventory import prune
 
 RECIPE = Recipe("stage", 1, "label", {"size": 1}, {"input": Content(Path("a"), "digest")})
 
@@ -68,3 +72,35 @@ def test_jobs_at_once_build_once(tmp_path):
     for thread in threads:
         thread.join()
     assert sum(store.built for store in stores) == 1
+
+
+def test_a_prune_leaves_what_a_running_job_was_given(tmp_path):
+    used, unused = (Recipe("collect", 1, name, {}, {}) for name in ("used", "unused"))
+    paths = [Store(tmp_path).get(recipe, write).path for recipe in (used, unused)]
+    # A killed job's lease has no lock on it.
+    (tmp_path / ".leases").mkdir()
+    (tmp_path / ".leases/dead.txt").write_text(paths[1].name)
+    store = Store(tmp_path)
+    with store.holding():
+        store.get(used, write)
+        list(prune(tmp_path, ["collect"], resumable=False))
+        assert [path.exists() for path in paths] == [True, False]
+    list(prune(tmp_path, ["collect"], resumable=False))
+    assert not paths[0].exists()
+    assert not list(tmp_path.glob(".leases/*"))
+
+
+def test_a_missing_shard_is_an_error(tmp_path):
+    states, zeros = np.zeros((3, 1), np.float32), np.zeros(3, np.int64)
+    rows = Transitions(states, zeros, np.ones(3, np.float32), states, zeros > 0, zeros)
+
+    def two_shards(folder):
+        for name in "01":
+            save_transitions(folder / f"{name}.safetensors", rows)
+
+    path = Store(tmp_path).get(RECIPE, two_shards).path
+    assert sum(map(len, Shards([path]))) == 6
+    (path / "1.safetensors").unlink()
+    for folder in (path, tmp_path / "gone"):
+        with pytest.raises(FileNotFoundError):
+            list(Shards([folder]))
