@@ -1,5 +1,6 @@
 """The mathematics of linear off-policy evaluation, on arrays."""
 
+from shiftlab.offline.estimators import Estimator, Problem
 from shiftlab.offline.fits import Fit
 from shiftlab.offline.linear.accumulate import accumulate, accumulate_folds
 from shiftlab.offline.linear.assessment import assess
@@ -16,10 +17,12 @@ __all__ = [
     "BlockFeatures",
     "Box",
     "Discrete",
+    "Estimator",
     "FeatureMap",
     "Fit",
     "Moments",
     "Policy",
+    "Problem",
     "Transitions",
     "accumulate",
     "accumulate_folds",

@@ -1,40 +1,62 @@
 """An estimator's predictions, and what can be said of them without the truth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.transitions import Array
 
+if TYPE_CHECKING:
+    from shiftlab.offline.linear.assessment import Assessment
+
 Status = Literal["ok", "unstable", "unconverged", "out_of_range"]
+Verdict = Literal["reliable", "doubtful", "unusable"]
 
 CONVERGENCE_TOLERANCE = 0.01
 RANGE_MARGIN = 0.25
+UNUSABLE = {
+    "unstable": "the backup amplifies errors, so FQI diverges",
+    "unconverged": "FQI has not converged",
+    "out_of_range": "the values are past what the rewards allow",
+}
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Predicted values (rounds, states); an estimator without rounds has one row."""
+    """Predicted values (rounds, states); an estimator without rounds has one row.
+
+    `at` values other states. `selected` marks the λ chosen offline, and `rows` counts those that it used.
+    """
 
     predictions: Array
-    status: Status
-    spectral_radius: float | None = None
+    status: Status = "ok"
+    verdict: Verdict = "doubtful"
+    reason: str = "the estimator gives no measure of its own error"
+    at: Callable[[Array], Array] | None = None
+    ridge: float | None = None
+    selected: bool = True
+    assessment: Assessment | None = None
+    rows: int | None = None
+
+    @property
+    def values(self) -> Array:
+        return np.asarray(self.predictions[-1])
 
     @classmethod
     def assess(
         cls,
         predictions: Array,
         bounds: tuple[float, float],
-        spectral_radius: float | None = None,
+        spectral_radius: float = 0,
         fixed_point: Array | None = None,
     ) -> Fit:
         """Give predictions their status. `fixed_point` is where the rounds are heading."""
         predictions = np.where(np.isfinite(predictions), predictions, np.inf)
         final, margin = predictions[-1], RANGE_MARGIN * (bounds[1] - bounds[0])
-        status: Status = "ok"
-        if np.isinf(final).any() or (spectral_radius or 0) >= 1:
+        status: Status
+        if np.isinf(final).any() or spectral_radius >= 1:
             status = "unstable"
         elif fixed_point is not None and (
             rmse(final, fixed_point) > CONVERGENCE_TOLERANCE * rmse(fixed_point, np.zeros(1))
@@ -42,7 +64,9 @@ class Fit:
             status = "unconverged"
         elif final.min() < bounds[0] - margin or final.max() > bounds[1] + margin:
             status = "out_of_range"
-        return cls(predictions, status, spectral_radius)
+        else:
+            return cls(predictions)
+        return cls(predictions, status, "unusable", UNUSABLE[status])
 
 
 def predict(thetas: Array, phi: Array) -> Array:
@@ -52,9 +76,10 @@ def predict(thetas: Array, phi: Array) -> Array:
     return values
 
 
-def value_bounds(moments: Moments, gamma: float) -> tuple[float, float]:
-    """The values that the logged rewards allow. An episode may end, so 0 is always among them."""
-    return min(moments.min_reward, 0) / (1 - gamma), max(moments.max_reward, 0) / (1 - gamma)
+def value_bounds(low: float, high: float, gamma: float, horizon: int | None = None) -> tuple[float, float]:
+    """The values that rewards from `low` to `high` allow. An episode may end, so 0 is always among them."""
+    steps = float(np.sum(gamma ** np.arange(horizon))) if horizon else 1 / (1 - gamma)
+    return min(low, 0) * steps, max(high, 0) * steps
 
 
 def rmse(predictions: Array, truth: Array) -> Array:

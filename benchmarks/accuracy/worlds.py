@@ -52,13 +52,13 @@ class World:
         limit, parts = self.task.facts.time_limit, []
         for index, (policy, rows) in enumerate(sources):
             lanes, steps = np.arange(index, LANES, len(sources)), []
-            for wave in count():
-                done = sum(len(step[0]) for step in steps)
-                if done >= rows:
-                    break
-                # No more lanes than could be needed if episodes are full, until they prove short.
-                some = lanes if wave else lanes[: -(-rows // limit)]
-                steps += self.play(policy, wave, some, limit, f"{name} {index}")
+            waves, done, length = count(), 0, limit
+            while done < rows:
+                # As many lanes as should fill the log, going by the last wave's episodes.
+                some = lanes[: int(np.ceil((rows - done) / length))]
+                played = list(self.play(policy, next(waves), some, limit, f"{name} {index}"))
+                gathered = sum(len(step[0]) for step in played)
+                steps, done, length = steps + played, done + gathered, gathered / len(some)
             data = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
             parts.append(data[np.argsort(data.episodes, kind="stable")[:rows]])
         return Transitions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -2,29 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from shiftlab.offline.fits import Fit, Status, predict, rmse, value_bounds
+from shiftlab.offline.fits import UNUSABLE, Fit, Status, Verdict, predict, rmse, value_bounds
 from shiftlab.offline.linear.diagnostics import Diagnostics, diagnose
 from shiftlab.offline.linear.moments import Moments, union
-from shiftlab.offline.linear.selection import Validation
+from shiftlab.offline.linear.selection import Solver, Validation
 from shiftlab.offline.linear.solvers import lstd
 from shiftlab.offline.transitions import Array
-
-Verdict = Literal["reliable", "doubtful", "unusable"]
 
 MAX_RIDGE_LOSS = 0.1
 MAX_RESIDUAL_RATIO = 2
 MAX_RISK = 0.15
 MIN_COVERAGE = 0.01
 MAX_MISMATCH = 0.01
-UNUSABLE = {
-    "unstable": "the backup amplifies errors, so FQI diverges",
-    "unconverged": "FQI has not converged",
-    "out_of_range": "the values are past what the rewards allow",
-}
 
 
 @dataclass(frozen=True)
@@ -56,15 +48,21 @@ class Assessment(Diagnostics):
 
 
 def assess(
-    folds: Sequence[Moments], gamma: float, ridges: Sequence[float], phi: Array, mismatch: float = 0
+    folds: Sequence[Moments],
+    gamma: float,
+    ridges: Sequence[float],
+    phi: Array,
+    mismatch: float = 0,
+    solve: Solver | None = None,
 ) -> list[Assessment]:
     """For each λ, at the states whose φ(s, π(s)) are `phi`. None is selected if all are unstable."""
-    moments, validation = union(folds), Validation(folds, gamma, ridges)
+    moments, validation = union(folds), Validation(folds, gamma, ridges, solve)
     found = [diagnose(moments, gamma, ridge, phi) for ridge in ridges]
+    bounds = value_bounds(moments.min_reward, moments.max_reward, gamma)
     fits = [
-        Fit.assess(
-            predict(lstd(moments, gamma, ridge), phi), value_bounds(moments, gamma), each.spectral_radius
-        )
+        Fit.assess(predict(solve(moments, ridge), phi), bounds)
+        if solve
+        else Fit.assess(predict(lstd(moments, gamma, ridge), phi), bounds, each.spectral_radius)
         for ridge, each in zip(ridges, found, strict=True)
     ]
     statuses, lost = np.array([fit.status for fit in fits]), np.array([each.ridge_loss for each in found])

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from shiftlab.offline.fits import Fit, Status, predict, value_bounds
+from shiftlab.offline.fits import UNUSABLE, Fit, Status, Verdict, predict, value_bounds
 from shiftlab.offline.linear.accumulate import accumulate
-from shiftlab.offline.linear.assessment import MAX_MISMATCH, UNUSABLE, Assessment, Verdict, assess
+from shiftlab.offline.linear.assessment import MAX_MISMATCH, Assessment, assess
 from shiftlab.offline.linear.diagnostics import diagnose
 from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, union
 from shiftlab.offline.linear.reweighting import returns, weighted_folds
@@ -125,7 +125,11 @@ def bootstrap_margin(influences: Array) -> float:
 
 def _candidate(moments: Moments, start: Array, gamma: float, ridge: float, found: Assessment) -> Candidate:
     theta = lstd(moments, gamma, ridge)
-    fit = Fit.assess(predict(theta, start[None]), value_bounds(moments, gamma), found.spectral_radius)
+    fit = Fit.assess(
+        predict(theta, start[None]),
+        value_bounds(moments.min_reward, moments.max_reward, gamma),
+        found.spectral_radius,
+    )
     curve = predict(fqi(moments, gamma, ridge, ROUNDS), start[None])[:, 0]
     return Candidate(ridge, theta, fit.predictions.item(), curve, fit.status, found)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from shiftlab.offline.linear.accumulate import FOLDS, dimension_of
 from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products, union
-from shiftlab.offline.linear.solvers import lstd
+from shiftlab.offline.linear.solvers import fixed_point, lstd
 from shiftlab.offline.linear.weights import MAX_ROWS, Weighted, accumulate_backward, weigh
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions
@@ -28,6 +28,7 @@ class Returns(NamedTuple):
     phi_next: Array
 
 
+@fixed_point(weigh)
 def reweighted(
     rows: Iterable[Transitions],
     policy: Actor,
@@ -37,10 +38,13 @@ def reweighted(
     ridge: float,
     seed: int = 0,
     max_rows: int = MAX_ROWS,
+    moments: Moments | None = None,
 ) -> Array:
-    """θ, as (d,)."""
-    weighted = weigh(rows, policy, actions, gamma, seed, max_rows)
-    return lstd(union(weighted_folds(weighted, policy, features, gamma)), gamma, ridge)
+    """θ, as (d,). Given the weighted rows' `moments`, it reads no rows."""
+    if moments is None:
+        weighted = weigh(rows, policy, actions, gamma, seed, max_rows)
+        moments = union(weighted_folds(weighted, policy, features, gamma))
+    return lstd(moments, gamma, ridge)
 
 
 def weighted_folds(

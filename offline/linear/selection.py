@@ -1,6 +1,6 @@
 """Choices made from the logged rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,11 +13,16 @@ from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions
 HELD_OUT_SHARE = 0.2
 MAX_UNEXPLAINED = 0.1
 
+type Solver = Callable[[Moments, float], Array]
+"""Moments and a λ to weights."""
+
 
 class Validation:
-    """LSTD at each λ, fitted with each fold left out in turn and judged on it. It is all sums."""
+    """A solver (LSTD by default) at each λ, fitted without each fold in turn and judged on it."""
 
-    def __init__(self, folds: Sequence[Moments], gamma: float, ridges: Sequence[float]) -> None:
+    def __init__(
+        self, folds: Sequence[Moments], gamma: float, ridges: Sequence[float], solve: Solver | None = None
+    ) -> None:
         folds = [fold for fold in folds if fold.weight > 0]
         self.weight = sum(fold.weight for fold in folds)
         # With δᵢ = r + γQᵢ′ − Qᵢ: Σδᵢ², ΣQᵢ, ΣQᵢQⱼ, and ΣδᵢQⱼ.
@@ -25,7 +30,7 @@ class Validation:
         self.products, self.errors = np.zeros((2, len(ridges), len(ridges)))
         for index, fold in enumerate(folds):
             rest = union([*folds[:index], *folds[index + 1 :]] or [fold])
-            thetas = np.stack([lstd(rest, gamma, ridge) for ridge in ridges])
+            thetas = np.stack([solve(rest, ridge) if solve else lstd(rest, gamma, ridge) for ridge in ridges])
             with np.errstate(over="ignore", invalid="ignore"):
                 own, crossed = thetas @ fold.phi_phi @ thetas.T, thetas @ fold.phi_next @ thetas.T
                 rewarded, ahead = thetas @ fold.phi_reward, ((thetas @ fold.next_next) * thetas).sum(axis=1)

@@ -1,5 +1,8 @@
 """FQI and LSTD. With Σ, C and b the means of φφᵀ, φφ′ᵀ and φr, λ is added to the mean."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -7,6 +10,20 @@ from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.transitions import Array
 
 
+def fixed_point[F](weights: Callable[..., Any] | None = None) -> Callable[[F], F]:
+    """Declare that an estimator gives or heads to LSTD's solution, of rows weighted by `weights` if given.
+
+    It is then unstable where that backup is, and unconverged where it stops short.
+    """
+
+    def declare(function: F) -> F:
+        vars(function)["weights"] = weights
+        return function
+
+    return declare
+
+
+@fixed_point()
 def fqi(moments: Moments, gamma: float, ridge: float, rounds: int) -> Array:
     """θ₁ … θ_rounds of θₜ = (Σ + λI)⁻¹(b + γCθₜ₋₁) from θ₀ = 0, as (rounds, d).
 
@@ -23,6 +40,7 @@ def fqi(moments: Moments, gamma: float, ridge: float, rounds: int) -> Array:
     return system.weights(iterates)
 
 
+@fixed_point()
 def lstd(moments: Moments, gamma: float, ridge: float) -> Array:
     """θ = (Σ − γC + λI)⁻¹b, as (d,). It is infinite where that system is singular."""
     system = Whitened(moments, gamma, ridge)

@@ -16,7 +16,6 @@ from shiftlab.pipeline.config.settings import Method
 from shiftlab.pipeline.errors import InputError
 
 FEATURE_ARGUMENTS = ("data", "mixed_data", "policy", "actions", "gamma", "seed")
-ESTIMATOR_ARGUMENTS = ("moments", "rows", "policy", "actions", "features", "gamma", "ridge", "rounds", "seed")
 
 
 def allow_local_imports(folder: Path = Path()) -> None:

@@ -216,6 +216,7 @@ class Config(Section):
     seed: Whole
     features: dict[str, Method]
     estimators: dict[str, Method]
+    collectors: dict[str, Method]
     mixtures: Many[Mixture]
     noisy: Noisy
     samples: Count
@@ -237,7 +238,7 @@ class Config(Section):
     def resolved(self) -> dict[str, Any]:
         """As plain data, in the shape of the YAML."""
         values: dict[str, Any] = json.loads(json.dumps(asdict(self), default=str))
-        for group in ("features", "estimators"):
+        for group in ("features", "estimators", "collectors"):
             for method in values[group].values():
                 method |= method.pop("parameters")
         return values

@@ -24,10 +24,11 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, OverrideParseException
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from shiftlab.pipeline import targets
+from shiftlab.pipeline.config.methods import files_of
 from shiftlab.pipeline.config.settings import PARAMETERS, PATH_KEYS, Config, key_of, parse
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.runs.workers import follow
@@ -156,6 +157,10 @@ def _parse(hydra: Hydra, argument: str) -> Override:
     key = key.lstrip("+")
     if key in GROUPS:
         argument = argument.lstrip("+")
+    elif key == "collectors":
+        raise InputError(
+            "collectors: a mixture selects one by its name, as in 'mixtures=[{target:1,noisy:2}]'"
+        )
     elif not key.startswith(("hydra", "~")) and not hydra.config_loader.get_group_options(key):
         argument = "++" + argument.lstrip("+")
     try:
@@ -200,7 +205,7 @@ def _compose(hydra: Hydra, overrides: Sequence[str]) -> DictConfig:
 
 def _config(hydra: Hydra, overrides: Sequence[str]) -> Config:
     try:
-        composed = _compose(hydra, overrides)
+        composed = _with_collectors(_compose(hydra, overrides))
         HydraConfig.instance().set_config(composed)
         keys = [key for key in composed if key != "hydra"]
         values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True)  # type: ignore[arg-type]
@@ -210,9 +215,21 @@ def _config(hydra: Hydra, overrides: Sequence[str]) -> Config:
     if isinstance(values.get("env"), dict):
         values["env"].setdefault("name", composed.hydra.runtime.choices["env"])
     values.setdefault("profile", composed.hydra.runtime.choices["profile"])
-    for group in ("features", "estimators"):
+    for group in ("features", "estimators", "collectors"):
         values[group] = _methods(group, values.get(group, {}), hydra.config_loader.get_group_options(group))
     return parse(Config, values)
+
+
+def _with_collectors(composed: DictConfig) -> DictConfig:
+    """A mixture that names a collector selects its file."""
+    folders = [Path(each.path) for each in composed.hydra.runtime.config_sources if each.schema == "file"]
+    mixtures = composed.mixtures if OmegaConf.is_list(composed.mixtures) else [composed.mixtures]
+    # Learned feature maps take random rows, whatever the mixtures.
+    named = {"random", *(name for mixture in mixtures if OmegaConf.is_dict(mixture) for name in mixture)}
+    found = [OmegaConf.load(file) for name, file in files_of("collectors", folders).items() if name in named]
+    with open_dict(composed):
+        composed.collectors = OmegaConf.merge({}, *found, composed.get("collectors", {}))
+    return composed
 
 
 def _methods(group: str, entries: dict[str, Any], options: Sequence[str]) -> dict[str, Any]:
@@ -225,6 +242,6 @@ def _methods(group: str, entries: dict[str, Any], options: Sequence[str]) -> dic
             if function in PARAMETERS:
                 entry = asdict(parse(PARAMETERS[function], entry, f"{group}.{name}."))
             methods[name] = {"function": function, "parameters": entry}
-    if not methods:
+    if not methods and group != "collectors":
         raise InputError(f"{group}: needs at least one of {', '.join(options)}")
     return methods

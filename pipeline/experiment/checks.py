@@ -6,8 +6,11 @@ import torch
 
 from shiftlab.features.device import has_native_bfloat16
 from shiftlab.features.last_layer import last_layer
+from shiftlab.offline import estimators
 from shiftlab.pipeline import targets
+from shiftlab.pipeline.collectors import players
 from shiftlab.pipeline.config import plugins
+from shiftlab.pipeline.config.methods import files_of
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.experiment.job import Job
@@ -42,7 +45,7 @@ def check(config: Config) -> None:
     if facts.time_limit is None:
         raise InputError(f"env.max_steps: must be set, as {config.env.id} has no time limit of its own")
     _check_methods(config)
-    sources = ["target", "noisy", "random", *config.weaker_names]
+    sources = ["target", *config.weaker_names, *dict.fromkeys([*config.collectors, *files_of("collectors")])]
     for mixture in config.mixtures:
         if unknown := set(mixture) - set(sources):
             raise InputError(f"mixtures: no policy {min(unknown)!r}; allowed: {', '.join(sources)}")
@@ -61,7 +64,8 @@ def check(config: Config) -> None:
 def _check_methods(config: Config) -> None:
     groups = {
         "features": (config.features, plugins.FEATURE_ARGUMENTS),
-        "estimators": (config.estimators, plugins.ESTIMATOR_ARGUMENTS),
+        "estimators": (config.estimators, estimators.ARGUMENTS),
+        "collectors": (config.collectors, players.ARGUMENTS),
     }
     for group, (methods, offered) in groups.items():
         for name, method in methods.items():

@@ -1,40 +1,75 @@
-"""One segment of one policy's transitions."""
+"""One segment of one collector's transitions."""
 
 import logging
+from collections.abc import Callable, Iterable
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from shiftlab.offline import Actor, Policy, Transitions
+from shiftlab.pipeline.collectors import players
 from shiftlab.pipeline.collectors.mixtures import Segment
+from shiftlab.pipeline.config import plugins
+from shiftlab.pipeline.config.settings import Method
 from shiftlab.pipeline.experiment.job import Job
-from shiftlab.pipeline.simulators.rollouts import collect, noisy_policy, random_policy
+from shiftlab.pipeline.seeds import as_integer, substream
+from shiftlab.pipeline.simulators.rollouts import collect
 from shiftlab.pipeline.store.artifacts import Artifact, Content, write_json
 from shiftlab.pipeline.store.formats import save_transitions
+
+PLAIN = Method(f"{players.__name__}:plain", {})
 
 log = logging.getLogger(__name__)
 
 
-def transitions(job: Job, segment: Segment, policy: Content | None) -> Artifact:
-    """Shards of rows, and the whole episodes' mean return. Without a policy, actions are random."""
+def transitions(job: Job, segment: Segment, policy: Callable[[str], Content]) -> Artifact:
+    """Shards of rows, and the whole episodes' mean return. Other sources are the job's own policies."""
     rows, limit = segment.stop - segment.start, job.task.facts.time_limit
-    noise = vars(job.config.noisy) if segment.policy == "noisy" else {}
+    method = job.config.collectors.get(segment.policy, PLAIN)
+    played = segment.policy if method is PLAIN else "target"
+    inputs = {"policy": policy(played)} if plugins.wanted(method, ["policy"]) else {}
 
     def build(folder: Path) -> None:
-        draws = job.stream("actions", segment.name)
-        actor = job.actor(policy) if policy else random_policy(job.task, draws)
-        if noise:
-            actor = noisy_policy(job.task, actor, seed=draws, **noise)
         returns, done = [], 0
-        for index, shard in enumerate(collect(job.task, actor, rows, job.stream("collect", segment.name))):
+        for index, shard in enumerate(_gathered(job, segment, method, inputs.get("policy"))):
             save_transitions(folder / f"{index:05d}.safetensors", shard)
-            whole = (np.bincount(shard.episodes, shard.terminated) > 0) | (
-                np.bincount(shard.episodes) == limit
-            )
-            returns += np.bincount(shard.episodes, shard.rewards)[whole].tolist()
+            fell, lengths = np.bincount(shard.episodes, shard.terminated) > 0, np.bincount(shard.episodes)
+            returns += np.bincount(shard.episodes, shard.rewards)[fell | (lengths == limit)].tolist()
             if (done := done + len(shard)) < rows:
                 log.info("collect: %s, row %s of %s", segment.policy, f"{done:,}", f"{rows:,}")
+        if done != rows:
+            raise ValueError(f"collectors.{segment.policy} gave {done:,} rows, and was asked for {rows:,}")
         write_json(folder / "episodes.json", {"mean_return": np.mean(returns) if returns else None})
 
-    settings = {**job.simulation, **vars(segment), **noise, "time_limit": limit}
-    inputs = {"policy": policy} if policy else {}
+    identity = plugins.identity(method)
+    # The source's name, which is in the key already, is all there is to say of a shipped function.
+    named = identity["code"] is None and identity["function"] in (segment.policy, "plain")
+    settings = {**job.simulation, **vars(segment), "time_limit": limit}
+    settings |= method.parameters if named else {"collector": identity}
     return job.get(job.recipe("collect", 1, segment.name, settings, inputs), build)
+
+
+def _gathered(job: Job, segment: Segment, method: Method, policy: Any) -> Iterable[Transitions]:
+    rows, draws = segment.stop - segment.start, job.stream("actions", segment.name)
+    starts, calls = job.stream("collect", segment.name), count()
+
+    def drawing(actor: Actor, seed: np.random.SeedSequence) -> Actor:
+        return actor.drawing(seed) if isinstance(actor, Policy) else actor
+
+    def play(actor: Actor, rows: int) -> Transitions:
+        seeds = [substream(each, "play", next(calls)) for each in (draws, starts)]
+        return Transitions.concatenate(collect(job.task, drawing(actor, seeds[0]), rows, seeds[1]))
+
+    offered: dict[str, Callable[[], Any]] = {
+        "policy": lambda: job.actor(policy),
+        "actions": lambda: job.task.facts.actions,
+        "play": lambda: play,
+        "rows": lambda: rows,
+        "seed": lambda: as_integer(draws),
+    }
+    made = plugins.call(method, offered)
+    if isinstance(made, Transitions):
+        return [Transitions.concatenate([made])]
+    return collect(job.task, drawing(made, draws), rows, starts)

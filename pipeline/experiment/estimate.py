@@ -1,160 +1,159 @@
-"""One estimator at one λ on every mixture, scored against the truth."""
+"""Estimators on one mixture. They are handed states, and only the scoring sees their true values."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.utils import set_random_seed
 
-from shiftlab.offline import Fit, Moments, fqi, lstd, reweighted
-from shiftlab.offline.fits import predict, rmse, value_bounds
-from shiftlab.offline.linear.assessment import Assessment
+from shiftlab.features.device import product_on
+from shiftlab.offline import Fit
+from shiftlab.offline.estimators import Problem
+from shiftlab.offline.fits import rmse
+from shiftlab.offline.linear.basis import Basis, Folds
 from shiftlab.offline.linear.moments import union
-from shiftlab.offline.transitions import Array
+from shiftlab.offline.linear.reweighting import weighted_folds
+from shiftlab.offline.linear.weights import Weighted
+from shiftlab.pipeline.collectors.mixtures import Segment
 from shiftlab.pipeline.config import plugins
+from shiftlab.pipeline.config.methods import estimator_of
 from shiftlab.pipeline.config.settings import Method
-from shiftlab.pipeline.experiment.assess import assessments, weighted_moments
-from shiftlab.pipeline.experiment.features import MOMENTS, STATE_FEATURES, Features
-from shiftlab.pipeline.experiment.truth import VALUES
+from shiftlab.pipeline.experiment.features import MOMENTS, Features, numbered
+from shiftlab.pipeline.experiment.job import Job
+from shiftlab.pipeline.experiment.truth import STATES, VALUES
+from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.seeds import as_integer
-from shiftlab.pipeline.store.artifacts import Artifact, Content, digest
-from shiftlab.pipeline.store.formats import Shards, load_arrays, load_folds, save_arrays
+from shiftlab.pipeline.store.artifacts import Artifact, Content, write_json
+from shiftlab.pipeline.store.formats import (
+    Shards,
+    load_arrays,
+    load_folds,
+    load_notes,
+    save_arrays,
+    save_folds,
+)
+from shiftlab.reports.records import FitRecord
+from shiftlab.reports.study.results import NO_FEATURES
 
-FITS = "fits.safetensors"
-BUILT_IN = (fqi, lstd, reweighted)
+FITS, VALUE = "fits.safetensors", "value.json"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dataset:
-    """A mixture's segments, and their moments under one feature map."""
+    """A mixture's rows, and the policy of some `role` to value. Only the target has evaluation states."""
 
-    rows: Sequence[Artifact]
-    moments: Sequence[Artifact]
-
-
-@dataclass(frozen=True)
-class Fitter:
-    """Runs estimators. It holds the states to predict, and never their true values."""
-
-    features: Features
-    datasets: Mapping[str, Dataset]
-    states: Content
+    job: Job
+    name: str
+    rows: Mapping[Segment, Artifact]
+    role: str
+    policy: Content
+    truth: Artifact
+    bases: dict[str, _Stored] = field(default_factory=dict)
+    weighed: dict[str, Weighted] = field(default_factory=dict)
 
     @cached_property
-    def state_features(self) -> Artifact:
-        return self.features.at(self.states)
-
-    @cached_property
-    def moments(self) -> dict[str, Moments]:
-        return {
-            name: union(fold for part in dataset.moments for fold in load_folds(part.path / MOMENTS))
-            for name, dataset in self.datasets.items()
-        }
-
-    @cached_property
-    def assessments(self) -> dict[str, dict[float, Assessment]]:
-        return {
-            name: assessments(self.features, name, dataset.moments, self.state_features)
-            for name, dataset in self.datasets.items()
-        }
-
-    def fit(self, method: Method, dataset: str, ridge: Any) -> Fit:
-        job, moments = self.features.job, self.moments[dataset]
-        gamma, seed = job.config.gamma, as_integer(job.stream("estimate"))
-        offered: dict[str, Callable[[], Any]] = {
-            # A copy, so that an estimator that works in place cannot spoil the next one's input.
-            "moments": lambda: deepcopy(moments),
-            "rows": lambda: Shards([part.path for part in self.datasets[dataset].rows]),
-            "policy": lambda: self.features.policy,
-            "actions": lambda: self.features.policy.actions,
-            "features": lambda: self.features.map,
-            "gamma": lambda: gamma,
-            "ridge": lambda: ridge,
-            "rounds": lambda: job.config.rounds,
-            "seed": lambda: seed,
-        }
-        function, bounds = plugins.load(method.function), value_bounds(moments, gamma)
-        if function not in BUILT_IN:
-            set_random_seed(seed)
-            return Fit.assess(self._predict(plugins.call(method, offered), method), bounds)
-        radius = self.assessments[dataset][ridge].spectral_radius
-        limit = self._predict(lstd(moments, gamma, ridge), method)
-        if function is not fqi:
-            return Fit.assess(limit, bounds, radius)
-        rounds = self._predict(fqi(moments, gamma, ridge, job.config.rounds), method)
-        return Fit.assess(rounds, bounds, radius, limit[0])
-
-    def _predict(self, estimate: Any, method: Method) -> Array:
-        phi = load_arrays(self.state_features.path / STATE_FEATURES)["phi"]
-        if callable(estimate):
-            values = np.asarray(
-                estimate(np.concatenate(load_arrays(self.states.path)["observations"])), float
-            )
-            if values.shape == (len(phi),):
-                return values[None]
-        elif np.ndim(estimate) in (1, 2) and np.size(estimate) and np.shape(estimate)[-1] == phi.shape[1]:
-            return predict(np.asarray(estimate, float), phi)
-        raise ValueError(
-            f"{method.function} must return weights ({phi.shape[1]},) or (rounds, {phi.shape[1]}), "
-            "or a function from observations (n, k) to values (n,)"
+    def problem(self) -> Problem:
+        job, states = (
+            self.job,
+            load_arrays(self.truth.path / STATES)["observations"][: 1 + (self.role == "target")],
         )
+        rows, agent = Shards([part.path for part in self.rows.values()]), load_agent(self.policy.path)
+        seed = as_integer(job.stream("estimate"))
+        return Problem(rows, [agent.to(job.feature_device)], job.config.gamma, np.concatenate(states), seed)
+
+    def records(self, name: str, features: Features | None) -> list[FitRecord]:
+        """The estimator's fit at each λ, scored."""
+
+        def score(fits: Sequence[Fit], folder: Path) -> None:
+            at_starts, at_states = values = load_arrays(self.truth.path / VALUES)["values"]
+            rows, arrays = [], {}
+            for index, fit in enumerate(fits):
+                predictions = fit.predictions.reshape(-1, *values.shape)
+                curve = rmse(predictions[:, 1], at_states)
+                arrays |= {f"curve_{index}": curve, f"predictions_{index}": predictions[-1]}
+                scores = {"rmse": float(curve[-1]), "start_rmse": float(rmse(predictions[-1, 0], at_starts))}
+                rows.append(
+                    {"ridge": fit.ridge, **scores, "true_value": at_states.mean(), "status": fit.status}
+                    | (vars(fit.assessment) if fit.assessment else {})
+                    | {"selected": fit.selected, "verdict": fit.verdict, "reason": fit.reason}
+                )
+            save_arrays(folder / FITS, arrays, rows)
+
+        file = self._get("estimate", name, features, score).path / FITS
+        keys = {
+            "features": features.name if features else NO_FEATURES,
+            "dataset": self.name,
+            "estimator": name,
+        }
+        arrays = load_arrays(file)
+        return [
+            FitRecord(keys | row, arrays[f"curve_{index}"], arrays[f"predictions_{index}"])
+            for index, row in enumerate(load_notes(file))
+        ]
+
+    def value(self, name: str, features: Features | None) -> float | None:
+        """The mean value at the λ chosen offline; None if every λ diverges."""
+
+        def keep(fits: Sequence[Fit], folder: Path) -> None:
+            write_json(folder / VALUE, next((fit.values.mean() for fit in fits if fit.selected), None))
+
+        value: float | None = self._get("rank", name, features, keep).read_json(VALUE)
+        return value
+
+    def _get(
+        self, stage: str, name: str, features: Features | None, write: Callable[[Sequence[Fit], Path], None]
+    ) -> Artifact:
+        job, config = self.job, self.job.config
+        estimator = estimator_of(method := config.estimators[name])
+
+        def build(folder: Path) -> None:
+            bases = [self.bases.setdefault(features.name, _Stored(self, features))] if features else []
+            for basis in bases:
+                basis.method = method
+            # An estimator that draws from the global generators is repeatable too.
+            set_random_seed(self.problem.seed)
+            write(estimator.fit(self.problem, config.ridge, config.rounds, bases)[0], folder)
+
+        settings = {**plugins.identity(method), "gamma": config.gamma, "seed": config.seed}
+        settings |= {key: getattr(config, key) for key in ("ridge", "rounds") if key in estimator.takes}
+        inputs = {"truth": self.truth, "policy": self.policy, **numbered("rows", list(self.rows.values()))}
+        inputs |= {"features": features.artifact} if features else {}
+        what = f"{features.name if features else NO_FEATURES}-{name}-{self.name}"
+        return job.get(job.recipe(stage, 2, what, settings | {"device": job.feature_device}, inputs), build)
 
 
-def weighted(fitters: Mapping[str, Fitter], method: Method) -> dict[str, Fitter]:
-    """The same with the moments of `reweighted`, which are stored so that each λ need not read rows."""
-    first, maps = next(iter(fitters.values())), [fitter.features for fitter in fitters.values()]
-    datasets: dict[str, dict[str, Dataset]] = {features: {} for features in fitters}
-    for name, dataset in first.datasets.items():
-        made = weighted_moments(maps, method, name, first.features.target, dataset.rows)
-        for features, moments in zip(fitters, made, strict=True):
-            datasets[features][name] = Dataset(dataset.rows, [moments])
-    return {features: replace(fitter, datasets=datasets[features]) for features, fitter in fitters.items()}
+class _Stored(Basis):
+    """Plain moments are kept by segment, and add up. Weights depend on the whole mixture."""
 
+    method: Method
 
-def fits(fitter: Fitter, estimator: str, ridge: float | None, truth: Artifact) -> Artifact:
-    """For each dataset a row of results in the notes, its RMSE by round, and its final predictions."""
-    job = fitter.features.job
-    method = job.config.estimators[estimator]
+    def __init__(self, dataset: Dataset, features: Features) -> None:
+        super().__init__(dataset.problem, dataset.problem.policies[0], lambda: features.map)
+        self.dataset, self.stored = dataset, features
 
-    def build(folder: Path) -> None:
-        at_starts, at_states = values = load_arrays(truth.path / VALUES)["values"]
-        rows: dict[str, Any] = {}
-        arrays: dict[str, Array] = {}
-        for dataset in fitter.datasets:
-            fit = fitter.fit(method, dataset, ridge)
-            predictions = fit.predictions.reshape(-1, *values.shape)
-            curve = rmse(predictions[:, 1], at_states)
-            arrays |= {f"curve:{dataset}": curve, f"predictions:{dataset}": predictions[-1]}
-            rows[dataset] = {
-                "rmse": float(curve[-1]),
-                "start_rmse": float(rmse(predictions[-1, 0], at_starts)),
-                "true_value": at_states.mean(),
-                "status": fit.status,
-            }
-        save_arrays(folder / FITS, arrays, rows)
+    @cached_property
+    def plain(self) -> Folds:
+        parts = [load_folds(self.stored.moments(*each).path / MOMENTS) for each in self.dataset.rows.items()]
+        return Folds([union(fold) for fold in zip(*parts, strict=True)])
 
-    wanted = plugins.wanted(method, plugins.ESTIMATOR_ARGUMENTS)
-    settings = {
-        **plugins.identity(method),
-        "gamma": job.config.gamma,
-        "ridge": ridge,
-        "rounds": job.config.rounds if "rounds" in wanted else None,
-        "seed": job.config.seed,
-        "datasets": {
-            name: digest([part.digest for part in (*dataset.rows, *dataset.moments)])
-            for name, dataset in fitter.datasets.items()
-        },
-    }
-    features = fitter.features
-    inputs = {
-        "truth": truth,
-        "features": features.artifact,
-        "target": features.target,
-        "phi": fitter.state_features,
-    }
-    what = f"{features.name}-{estimator}" + ("" if ridge is None else f"-{ridge:g}")
-    return job.get(job.recipe("estimate", 1, what, settings, inputs), build)
+    def folds(self, weights: Callable[..., Any] | None) -> Folds:
+        if weights is None:
+            return self.plain
+        dataset, gamma, identity = self.dataset, self.problem.gamma, plugins.identity(self.method)
+
+        def build(folder: Path) -> None:
+            if (key := repr(identity)) not in dataset.weighed:
+                weigh = partial(weights, self.problem.rows, self.actor, self.policy.actions)
+                dataset.weighed[key] = weigh(gamma, self.problem.seed)
+            weighted, product = dataset.weighed[key], product_on(dataset.job.feature_device)
+            folds = weighted_folds(weighted, self.actor, self.features, gamma, product)
+            save_folds(folder / MOMENTS, folds, weighted.mismatch)
+
+        inputs = {"policy": dataset.policy, **numbered("rows", list(dataset.rows.values()))}
+        settings = {"gamma": gamma, **self.method.parameters, **(identity if identity["code"] else {})}
+        label = dataset.name if dataset.role == "target" else dataset.role
+        file = self.stored.get("moments", f"weighted-{label}", inputs, build, settings).path / MOMENTS
+        return Folds(load_folds(file), load_notes(file)["mismatch"])

@@ -1,4 +1,4 @@
-"""A frozen feature map, and the two things that the estimators need of it: moments and state features."""
+"""A frozen feature map, and its moments."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ from shiftlab.pipeline.store.formats import Shards, load_arrays, load_fields, sa
 
 FOURIER, PROBE = "fourier.safetensors", "probe.safetensors"
 STORED: dict[str, type[Fourier | Learned]] = {FOURIER: Fourier, "learned.safetensors": Learned}
-MOMENTS, STATE_FEATURES = "moments.safetensors", "phi.safetensors"
+MOMENTS = "moments.safetensors"
 PROBE_ROWS = 32
 
 log = logging.getLogger(__name__)
@@ -108,15 +108,6 @@ class Features:
             )
 
         return self.get("moments", segment.name, {"data": data}, build)
-
-    def at(self, states: Content) -> Artifact:
-        """φ(s, π(s)) of the start states, then of the evaluation states."""
-
-        def build(folder: Path) -> None:
-            observations = np.concatenate(load_arrays(states.path)["observations"])
-            save_arrays(folder / STATE_FEATURES, {"phi": self.map(observations, self.policy(observations))})
-
-        return self.get("features", "states", {"states": states}, build)
 
     def get(
         self,

@@ -7,20 +7,22 @@ import numpy as np
 from shiftlab.offline import Moments, lstd
 from shiftlab.offline.fits import predict, rmse
 from shiftlab.offline.linear.accumulate import FOLDS
-from shiftlab.offline.linear.evaluation import RIDGES
 from shiftlab.offline.linear.moments import union
-from shiftlab.pipeline.experiment.features import STATE_FEATURES, Features
-from shiftlab.pipeline.experiment.truth import RETURNS, VALUES
+from shiftlab.pipeline.experiment.features import Features
+from shiftlab.pipeline.experiment.truth import RETURNS, STATES, VALUES
 from shiftlab.pipeline.store.artifacts import Artifact, write_json
 from shiftlab.pipeline.store.formats import load_arrays
 
+RIDGES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8)
 
-def floor(features: Features, truth: Artifact, state_features: Artifact) -> float:
+
+def floor(features: Features, truth: Artifact) -> float:
     """The RMSE at the evaluation states of regressing other episodes' true returns on φ, at the best λ."""
 
     def build(folder: Path) -> None:
         visited, values = load_arrays(truth.path / RETURNS), load_arrays(truth.path / VALUES)["values"][1]
-        targets = load_arrays(state_features.path / STATE_FEATURES)["phi"][len(values) :]
+        later = load_arrays(truth.path / STATES)["observations"][1]
+        targets = features.map(later, features.policy(later))
         count = min(FOLDS, len(values))
         folds = []
         for fold in range(count):
@@ -35,5 +37,4 @@ def floor(features: Features, truth: Artifact, state_features: Artifact) -> floa
             predictions[:, fold::count] = predict(thetas, targets[fold::count])
         write_json(folder / "floor.json", rmse(predictions, values).min())
 
-    inputs = {"truth": truth, "phi": state_features}
-    return float(features.get("floor", "returns", inputs, build).read_json("floor.json"))
+    return float(features.get("floor", "returns", {"truth": truth}, build).read_json("floor.json"))

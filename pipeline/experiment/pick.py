@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from shiftlab.offline.policies import Uniform
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.experiment.job import Job
-from shiftlab.pipeline.simulators.rollouts import random_policy
 from shiftlab.pipeline.simulators.values import Rollouts
 from shiftlab.pipeline.store.artifacts import Artifact, Content, write_json
 from shiftlab.pipeline.targets import ABOUT
@@ -32,7 +32,9 @@ def policies(job: Job, checkpoints: Artifact) -> Artifact:
         names = sorted(checkpoints.files)
         log.info("pick: playing %d checkpoints", len(names))
         rollouts = Rollouts(job.task, pick.episodes, job.stream("pick"), pick.gamma, pick.tolerance)
-        floor = rollouts.starts(random_policy(job.task, job.stream("pick actions"))).values.mean()
+        floor = rollouts.starts(
+            Uniform(job.task.facts.actions).drawing(job.stream("pick actions"))
+        ).values.mean()
         values = np.array(
             [rollouts.starts(job.actor(checkpoints.file(name))).values.mean() for name in names]
         )

@@ -1,22 +1,23 @@
 """One job, stage by stage: train → pick → truth, collect → moments → estimate."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from shiftlab.offline import reweighted
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.collectors.mixtures import Segment, mixture_name, plan
 from shiftlab.pipeline.config import plugins
+from shiftlab.pipeline.config.methods import estimator_of
 from shiftlab.pipeline.config.settings import STAGES
-from shiftlab.pipeline.experiment import assess, collect, estimate, floor, pick, train, truth
+from shiftlab.pipeline.experiment import collect, floor, pick, train, truth
+from shiftlab.pipeline.experiment.estimate import Dataset
 from shiftlab.pipeline.experiment.features import Features
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.store.artifacts import Artifact, Content
-from shiftlab.pipeline.store.formats import load_arrays, load_notes
+from shiftlab.pipeline.store.formats import load_arrays
 from shiftlab.reports.records import About, FitRecord, Gap, Outcome, Picked, WeakerEstimates
+from shiftlab.reports.study.results import NO_FEATURES
 
 LEARNING_MIXTURE = {"target": 1.0, "random": 1.0}
 
@@ -35,7 +36,7 @@ class Experiment:
             log.info("using ready-made target %s; targets=train would train one", self.ready_made.name)
         elif self.job.config.targets == "shipped" and not self.job.config.env.checkpoint:
             log.info("no shipped target fits this task and pick.fractions, so it trains its own")
-        outputs = ("checkpoints", "policies", "truths", "data", "fitters", "fits")
+        outputs = ("checkpoints", "policies", "truths", "data", "moments", "fits")
         for stage, output in zip(STAGES, outputs, strict=False):
             log.debug("%s: starting", stage)
             getattr(self, output)
@@ -69,8 +70,7 @@ class Experiment:
         return {name: truth.true_values(self.job, name, self.policy(name)) for name in names}
 
     def rows(self, segment: Segment) -> Artifact:
-        name = "target" if segment.policy == "noisy" else segment.policy
-        return collect.transitions(self.job, segment, None if name == "random" else self.policy(name))
+        return collect.transitions(self.job, segment, self.policy)
 
     @cached_property
     def data(self) -> dict[Segment, Artifact]:
@@ -78,78 +78,59 @@ class Experiment:
         return {segment: self.rows(segment) for segment in every}
 
     @cached_property
-    def fitters(self) -> dict[str, estimate.Fitter]:
-        return {name: self.fitter(name) for name in self.job.config.features}
-
-    def fitter(self, name: str) -> estimate.Fitter:
+    def features(self) -> dict[str, Features]:
+        """No map is made unless an estimator takes one."""
+        config, maps = self.job.config, {}
+        linear = any(estimator_of(method).linear for method in config.estimators.values())
         target_data = [self.data[segment] for segment in self.segments["target"]]
-        random_data = []
-        if plugins.wanted(self.job.config.features[name], ["mixed_data"]):
-            mixed = plan([*self.job.config.mixtures, LEARNING_MIXTURE], self.job.config.samples)
-            random_data = [
-                self.rows(part) for part in mixed[mixture_name(LEARNING_MIXTURE)] if part.policy == "random"
-            ]
-        features = Features(self.job, name, self.policy("target"), target_data, random_data)
-        mixtures = {each: self.segments[each] for each in map(mixture_name, self.job.config.mixtures)}
-        used = dict.fromkeys(segment for parts in mixtures.values() for segment in parts)
-        moments = {segment: features.moments(segment, self.data[segment]) for segment in used}
-        datasets = {
-            mixture: estimate.Dataset([self.data[part] for part in parts], [moments[part] for part in parts])
-            for mixture, parts in mixtures.items()
-        }
-        return estimate.Fitter(features, datasets, self.truths["target"].file(truth.STATES))
+        for name, method in config.features.items() if linear else ():
+            random_data = []
+            if plugins.wanted(method, ["mixed_data"]):
+                mixed = plan([*config.mixtures, LEARNING_MIXTURE], config.samples)[
+                    mixture_name(LEARNING_MIXTURE)
+                ]
+                random_data = [self.rows(part) for part in mixed if part.policy == "random"]
+            maps[name] = Features(self.job, name, self.policy("target"), target_data, random_data)
+        return maps
+
+    @cached_property
+    def moments(self) -> list[Artifact]:
+        return [each.moments(*part) for each in self.features.values() for part in self.data.items()]
+
+    def dataset(self, mixture: str, role: str = "target") -> Dataset:
+        rows = {part: self.data[part] for part in self.segments[mixture]}
+        return Dataset(self.job, mixture, rows, role, self.policy(role), self.truths["target"])
 
     @cached_property
     def fits(self) -> list[FitRecord]:
         config = self.job.config
-        found: list[FitRecord] = []
-        fitters = {
-            estimator: estimate.weighted(self.fitters, method)
-            if plugins.load(method.function) is reweighted
-            else self.fitters
-            for estimator, method in config.estimators.items()
-        }
-        for features in self.fitters:
-            for estimator, method in config.estimators.items():
-                log.debug("estimate: %s on %s", estimator, features)
-                for ridge in config.ridge if plugins.wanted(method, ["ridge"]) else [None]:
-                    found += self._records(fitters[estimator][features], estimator, ridge)
-        return found
-
-    def _records(self, fitter: estimate.Fitter, estimator: str, ridge: float | None) -> Iterator[FitRecord]:
-        built_in = plugins.load(self.job.config.estimators[estimator].function) in estimate.BUILT_IN
-        assessments = fitter.assessments if built_in else {}
-        file = estimate.fits(fitter, estimator, ridge, self.truths["target"]).path / estimate.FITS
-        arrays, rows = load_arrays(file), load_notes(file)
-        for dataset in fitter.datasets:
-            row = {
-                "features": fitter.features.name,
-                "dataset": dataset,
-                "estimator": estimator,
-                "ridge": ridge,
-            }
-            row |= rows[dataset]
-            if built_in and ridge is not None:
-                found = assessments[dataset][ridge]
-                row |= vars(found) | dict(
-                    zip(("verdict", "reason"), found.verdict(rows[dataset]["status"]), strict=True)
-                )
-            yield FitRecord(row, arrays[f"curve:{dataset}"], arrays[f"predictions:{dataset}"])
+        linear = [name for name, method in config.estimators.items() if estimator_of(method).linear]
+        methods: list[tuple[str, Features | None]] = [
+            (name, each) for each in self.features.values() for name in linear
+        ]
+        methods += [(name, None) for name in config.estimators if name not in linear]
+        found = []
+        for dataset in map(self.dataset, dict.fromkeys(map(mixture_name, config.mixtures))):
+            log.debug("estimate: %s", dataset.name)
+            found.append([fit for method in methods for fit in dataset.records(*method)])
+        return [fit for same in zip(*found, strict=True) for fit in same]
 
     def _weaker_estimates(self) -> WeakerEstimates | None:
-        """Each weaker policy's value from the mixture that holds its data, under the first feature map."""
+        """Each weaker policy's value from the mixture that holds its data, by the last estimator that
+        does more than sum the target's moments.
+        """
         config = self.job.config
-        if (method := config.estimators.get("reweighted")) is None:
+        estimators = {name: estimator_of(method) for name, method in config.estimators.items()}
+        if not (able := [name for name, each in estimators.items() if each.weights or not each.linear]):
             return None
-        fitter = self.fitters.get("last_layer") or next(iter(self.fitters.values()))
+        first = self.features.get("last_layer") or next(iter(self.features.values()), None)
+        features = first if estimators[able[-1]].linear else None
         values = {
-            name: assess.other_value(
-                fitter.features, method, name, self.policy(name), dataset.rows, fitter.states
-            )
+            name: self.dataset(f"target+{name}", name).value(able[-1], features)
             for name in config.weaker_names
-            if (dataset := fitter.datasets.get(f"target+{name}"))
+            if f"target+{name}" in self.segments
         }
-        return WeakerEstimates(fitter.features.name, values, "reweighted")
+        return WeakerEstimates(features.name if features else NO_FEATURES, values, able[-1])
 
     def _outcome(self) -> Outcome:
         job, target = self.job, self.truths["target"]
@@ -164,13 +145,8 @@ class Experiment:
             shipped=bool(self.ready_made) and job.config.targets == "shipped",
             mean_return=self.data[self.segments["target"][0]].read_json("episodes.json")["mean_return"],
             picked={role: Picked(**each) for role, each in picked.items()},
-            bandwidths={
-                name: width for name, fitter in self.fitters.items() if (width := fitter.features.bandwidth)
-            },
-            floors={
-                name: floor.floor(fitter.features, target, fitter.state_features)
-                for name, fitter in self.fitters.items()
-            },
+            bandwidths={name: each.bandwidth for name, each in self.features.items() if each.bandwidth},
+            floors={name: floor.floor(each, target) for name, each in self.features.items()},
             weaker_estimates=self._weaker_estimates(),
             gaps={
                 name: Gap(**truth.gap(target, each)) for name, each in self.truths.items() if name != "target"

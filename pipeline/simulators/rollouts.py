@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftlab.offline.spaces import Discrete
 from shiftlab.offline.transitions import Actor, Array, Transitions
 from shiftlab.pipeline.seeds import substream
 from shiftlab.pipeline.simulators.locomotion import LocomotionSimulator, is_locomotion
@@ -18,25 +17,6 @@ SHARD_ROWS = 256_000
 
 def simulate(task: Task, lanes: int, seed: np.random.SeedSequence) -> Simulator:
     return (LocomotionSimulator if is_locomotion(task) else VectorSimulator)(task, lanes, seed)
-
-
-def random_policy(task: Task, seed: np.random.SeedSequence) -> Actor:
-    rng = np.random.default_rng(seed)
-    return lambda observations: task.facts.actions.sample(len(observations), rng)
-
-
-def noisy_policy(task: Task, policy: Actor, epsilon: float, sd: float, seed: np.random.SeedSequence) -> Actor:
-    """ε-greedy; or with Gaussian noise, `sd` being a share of half of each action's range."""
-    rng, space = np.random.default_rng(seed), task.facts.actions
-
-    def noisy(observations: Array) -> Array:
-        actions = policy(observations)
-        if isinstance(space, Discrete):
-            return np.where(rng.random(len(actions)) < epsilon, space.sample(len(actions), rng), actions)
-        moved: Array = rng.normal(actions, sd * np.subtract(space.high, space.low) / 2)
-        return moved.clip(space.low, space.high).astype(np.float32)
-
-    return noisy
 
 
 def horizon(gamma: float, tolerance: float) -> int:

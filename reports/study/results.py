@@ -26,6 +26,8 @@ NOT_SETTINGS = {
     "until",
     "store",
     "out",
+    "collectors.random",
+    "collectors.noisy",
     "train.save_minutes",
     "train.keep_state",
 }

@@ -61,15 +61,14 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(formats, "load_transitions", None)
         assert built_by() == {}
-        assert built_by("ridge=[1e-2,1e-3]") == {"assess": 40, "estimate": 6, "rank": 4}
-        assert built_by("rounds=50") == {"estimate": 4}
+        assert built_by("ridge=[1e-2,1e-3]") == {"estimate": 60, "rank": 4}
+        assert built_by("rounds=50") == {"estimate": 20}
     assert not {"train", "pick", "collect"} & set(built_by("gamma=0.8"))
     assert not {"train", "pick", "truth"} & set(built_by("samples=500"))
     assert built_by("features.fourier.dimension=8") == {
-        "features": 2,
+        "features": 1,
         "moments": 19,
-        "assess": 20,
-        "estimate": 6,
+        "estimate": 30,
         "floor": 1,
     }
 

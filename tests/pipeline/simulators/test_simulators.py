@@ -7,11 +7,12 @@ import pytest
 from support import random_agent
 
 from shiftlab.offline import Transitions
+from shiftlab.offline.policies import Uniform
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators import rollouts
 from shiftlab.pipeline.simulators.locomotion import BODIES, LocomotionSimulator
 from shiftlab.pipeline.simulators.quiet import quiet_mujoco
-from shiftlab.pipeline.simulators.rollouts import collect, horizon, random_policy, simulate
+from shiftlab.pipeline.simulators.rollouts import collect, horizon, simulate
 from shiftlab.pipeline.simulators.task import Task, UnstableSimulationError
 from shiftlab.pipeline.simulators.values import Rollouts
 from shiftlab.pipeline.store.formats import load_transitions, save_transitions
@@ -53,7 +54,7 @@ def test_mujocos_timers_and_warnings_are_changed_only_while_shiftlab_simulates()
     task = Task("Hopper-v5")
     with quiet_mujoco(timers=False):
         assert not timed(task.make())
-    next(collect(task, random_policy(task, stream(0)), 5, stream(1)))
+    next(collect(task, Uniform(task.facts.actions).drawing(stream(0)), 5, stream(1)))
     assert timed(gym.make("Hopper-v5"))
     assert mujoco.get_mju_user_warning() is None
 
@@ -61,7 +62,7 @@ def test_mujocos_timers_and_warnings_are_changed_only_while_shiftlab_simulates()
 @pytest.mark.parametrize("name", BODIES)
 def test_locomotion_equals_gymnasium_over_whole_episodes(name):
     task, lanes, seed = Task(name, BODIES[name].kwargs), np.arange(2), stream(0)
-    simulator, policy = simulate(task, 2, seed), random_policy(task, stream(1))
+    simulator, policy = simulate(task, 2, seed), Uniform(task.facts.actions).drawing(stream(1))
     assert isinstance(simulator, LocomotionSimulator)
     envs = [task.make() for _ in lanes]
     first = [
@@ -88,7 +89,9 @@ def test_locomotion_equals_gymnasium_over_whole_episodes(name):
 
 def test_other_arguments_go_through_gymnasium():
     task = Task("Hopper-v5", {"healthy_reward": 100})
-    assert next(collect(task, random_policy(task, stream(0)), 5, stream(0))).rewards.min() > 90
+    assert (
+        next(collect(task, Uniform(task.facts.actions).drawing(stream(0)), 5, stream(0))).rewards.min() > 90
+    )
 
 
 def test_an_unstable_simulation_is_an_error():
@@ -102,7 +105,7 @@ def test_an_unstable_simulation_is_an_error():
 @pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0", "HalfCheetah-v5", "Hopper-v5"])
 def test_every_collected_row_obeys_the_dynamics(name, tmp_path):
     task = Task(name, max_steps=25)
-    (data,) = collect(task, random_policy(task, stream(0)), 333, stream(1))
+    (data,) = collect(task, Uniform(task.facts.actions).drawing(stream(0)), 333, stream(1))
     save_transitions(tmp_path / "rows", data)
     data = load_transitions(tmp_path / "rows")
     assert len(data) == 333

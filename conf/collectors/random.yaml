@@ -1,0 +1,2 @@
+random:
+  function: shiftlab.pipeline.collectors.players:random
