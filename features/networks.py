@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from shiftlab.offline.policies import Policy
-from shiftlab.offline.spaces import ActionSpace, Discrete
+from shiftlab.offline.spaces import ActionSpace, Box
 from shiftlab.offline.transitions import Array
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -52,7 +53,10 @@ class Network:
             found = [key.removesuffix(".weight") for key in weights if key.endswith(".weight")]
             found = [name for name in found if prefix in (name, name.rpartition(".")[0])]
             names += sorted(found, key=lambda name: (len(name), name))
-        layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in names]
+        layers = [
+            (weight := weights[f"{name}.weight"], weights.get(f"{name}.bias", torch.zeros(len(weight))))
+            for name in names
+        ]
         return cls(tuple((w.float().cpu().clone(), b.float().cpu().clone()) for w, b in layers), activation)
 
     def weights(self, prefix: str) -> dict[str, Tensor]:
@@ -86,20 +90,39 @@ class Normalizer:
 
     mean: tuple[float, ...]
     sd: tuple[float, ...]
-    clip: float
+    clip: float | tuple[float, ...]
 
     def __call__(self, observations: Array) -> Array:
         scaled: Array = (observations - np.array(self.mean)) / np.array(self.sd)
-        return scaled.clip(-self.clip, self.clip)
+        return scaled.clip(np.negative(self.clip), self.clip)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A network's inputs: an observation's `columns` in turn, one-hot where their `classes` are not 0."""
+
+    columns: tuple[int, ...]
+    classes: tuple[int, ...]
+
+    def __call__(self, observations: Array) -> Array:
+        classes, ordered = np.array(self.classes), observations[:, self.columns]
+        widths, hot = np.maximum(classes, 1), classes > 0
+        offsets = np.cumsum(widths) - widths
+        inputs = np.zeros((len(ordered), widths.sum()), np.float32)
+        inputs[:, offsets[~hot]] = ordered[:, ~hot]
+        # A model's states may stray past the last class.
+        chosen = np.rint(ordered[:, hot]).clip(0, classes[hot] - 1).astype(np.intp)
+        np.put_along_axis(inputs, offsets[hot] + chosen, 1, axis=1)
+        return inputs
 
 
 @dataclass(frozen=True)
 class Agent(Policy):
     """A deterministic policy, with its critics if it has any.
 
-    For discrete actions `actor` scores each one, and `values_actions` says that the scores are
-    Q-values. Otherwise its output, cut to ±`output_limit`, passes through tanh if `squashed` and
-    is clipped to the bounds if not.
+    For discrete actions `actor` scores each one (each choice of each part, if they have parts), and
+    `values_actions` says that the scores are Q-values. Otherwise its output, cut to ±`output_limit`,
+    passes through tanh if `squashed` and is clipped to the bounds if not.
     """
 
     actor: Network
@@ -109,40 +132,58 @@ class Agent(Policy):
     squashed: bool = True
     output_limit: float | None = None
     normalizer: Normalizer | None = None
+    encoding: Encoding | None = None
 
     def __call__(self, observations: Array, rng: np.random.Generator | None = None) -> Array:
         outputs = self.actor(self.inputs(observations))
-        if isinstance(self.actions, Discrete):
-            return outputs.argmax(axis=1)  # type: ignore[no-any-return]
-        low, high = self._bounds
-        if self.output_limit:
-            outputs = outputs.clip(-self.output_limit, self.output_limit)
-        if self.squashed:
-            outputs = low + 0.5 * (np.tanh(outputs) + 1) * (high - low)
-        return np.minimum(np.maximum(outputs, low), high)  # type: ignore[no-any-return]
+        if self.actions.discrete:
+            return self._index([scores.argmax(axis=1) for scores in self._by_part(outputs)])
+        return self._within_bounds(self._limited(outputs))
 
     @property
     def observation_size(self) -> int:
-        return self.actor.layers[0][0].shape[1]
+        return len(self.encoding.columns) if self.encoding else self.actor.layers[0][0].shape[1]
 
     @property
     def has_q_network(self) -> bool:
         return self.values_actions or bool(self.critics)
 
     def inputs(self, observations: Array) -> Array:
-        return self.normalizer(observations) if self.normalizer else observations
+        normalized = self.normalizer(observations) if self.normalizer else observations
+        return self.encoding(normalized) if self.encoding else normalized
 
     def critic_inputs(self, observations: Array, actions: Array) -> Array:
-        """Critics take actions scaled to [−1, 1]."""
-        low, high = self._bounds
-        scaled = 2 * (actions - low) / (high - low) - 1
-        return np.concatenate([self.inputs(observations), scaled], axis=1, dtype=np.float32)
+        return np.concatenate([self.inputs(observations), self._scaled(actions)], axis=1, dtype=np.float32)
 
     def to(self, device: str) -> Self:
         critics = tuple(critic.to(device) for critic in self.critics)
         return replace(self, actor=self.actor.to(device), critics=critics)
 
     @cached_property
+    def _parts(self) -> tuple[int, ...]:
+        return getattr(self.actions, "nvec", (self.actions.size,))
+
+    def _by_part(self, scores: Array) -> list[Array]:
+        return [scores[:, first:stop] for first, stop in pairwise(accumulate(self._parts, initial=0))]
+
+    def _index(self, choices: list[Array]) -> Array:
+        return np.asarray(np.ravel_multi_index(choices, self._parts))
+
+    @cached_property
     def _bounds(self) -> Array:
-        assert not isinstance(self.actions, Discrete)
+        assert isinstance(self.actions, Box)
         return np.array([self.actions.low, self.actions.high], dtype=np.float32)
+
+    def _limited(self, outputs: Array) -> Array:
+        return outputs.clip(-self.output_limit, self.output_limit) if self.output_limit else outputs
+
+    def _within_bounds(self, outputs: Array) -> Array:
+        low, high = self._bounds
+        if self.squashed:
+            outputs = low + 0.5 * (np.tanh(outputs) + 1) * (high - low)
+        return np.asarray(np.minimum(np.maximum(outputs, low), high))
+
+    def _scaled(self, actions: Array) -> Array:
+        """To [−1, 1], as critics take them. A fixed coordinate is −1."""
+        low, high = self._bounds
+        return np.asarray(2 * (actions - low) / np.where(high > low, high - low, 1) - 1)

@@ -2,43 +2,50 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shiftlab.offline import Actor, Box, Discrete, Transitions
-from shiftlab.offline.policies import Deterministic, Policy
-from shiftlab.offline.spaces import ActionSpace
-from shiftlab.offline.transitions import Array
+from shiftlab.offline.policies import Policy
+from shiftlab.offline.spaces import ActionSpace, Box
+from shiftlab.offline.transitions import Array, Transitions
 from shiftlab.pipeline.errors import InputError, about
-from shiftlab.pipeline.policies.normalization import check_unnormalized
-from shiftlab.pipeline.policies.sb3 import check_policy_fits, read_policy
+from shiftlab.pipeline.policies import sources
+from shiftlab.pipeline.policies.candidates import Candidate, Rebounded, implied_actions, is_bounded
+from shiftlab.pipeline.policies.functions import Function, as_policy
+from shiftlab.pipeline.policies.spaces import alike, check_action_count
 from shiftlab.pipeline.readers.columns import ReadOptions
 from shiftlab.pipeline.readers.episodes import Log
 from shiftlab.pipeline.readers.logs import Source, fitted, read_logs
-from shiftlab.pipeline.simulators.task import Task
+
+if TYPE_CHECKING:
+    from shiftlab.pipeline.simulators.task import Task
 
 FilePath = str | os.PathLike[str]
-PolicySource = FilePath | Actor
+PolicySource = FilePath | Policy | object
+"""docs/policies.md lists what an object may be."""
 
+MAX_POLICIES = 256
 PROBE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A policy under evaluation. `unchecked` is its zip, if nothing was said of VecNormalize."""
+    """A policy under evaluation, with `notes` on how it was read.
+
+    `unchecked` is its name if it is SB3's and nothing is known of VecNormalize.
+    """
 
     name: str
     policy: Policy
-    size: int
-    unchecked: Path | None = None
+    unchecked: str | None = None
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """All the policies share one kind of action space, with finite bounds, in which `rows` hold actions."""
+    """The subjects have distinct names and equal, bounded action spaces, in which `rows` hold actions."""
 
     subjects: Sequence[Subject]
     logs: Sequence[Log]
@@ -54,47 +61,49 @@ def gather(
     stochastic: bool,
     task: Task | None,
 ) -> Inputs:
-    policies, sources = _listed(policy, "--policy"), _listed(data, "--data")
-    statistics = (
-        [None] * len(policies) if normalization is None else _listed(normalization, "--normalization")
-    )
-    if len(statistics) != len(policies):
+    given, files = _listed(policy, "--policy"), _listed(data, "--data")
+    if len(given) > MAX_POLICIES:
+        raise InputError(f"--policy: {len(given):,} policies are past the limit of {MAX_POLICIES}")
+    statistics = [None] * len(given) if normalization is None else _listed(normalization, "--normalization")
+    if len(statistics) != len(given):
         raise InputError("--normalization: give it once for each policy, in order, as FILE or none")
-    loaded = [_load(each, given, task) for each, given in zip(policies, statistics, strict=True)]
-    logs = read_logs(sources, options)
-    subjects = [
-        each if isinstance(each, Subject) else _callable(each, index, logs, task)
-        for index, each in enumerate(loaded)
-    ]
-    for subject in subjects:
-        rows = _rows_for(subject, logs)
-        if subject.unchecked:
-            check_unnormalized(subject.unchecked, rows, "--normalization ")
-    starts = np.concatenate([log.starts for _, log in logs])
-    if len(starts) == 0:
+    loaded = [sources.load(*each, stochastic) for each in zip(given, statistics, strict=True)]
+    logs = read_logs(files, options)
+    starts = [log.starts for _, log in logs]
+    if not any(map(len, starts)):
         raise InputError("--data: no episode has its first step")
 
-    subjects = [_bounded(subject, rows) for subject in subjects]
-    return Inputs(subjects, [log for _, log in logs], rows, starts)
+    probe, candidates = _probe([log for _, log in logs]), {}
+    for name, source, file in zip(sources.names_of(given), loaded, statistics, strict=True):
+        with about(name):
+            candidates[name] = sources.candidate(source, file, stochastic, probe)
+    _check_sizes(candidates, logs, task)
+    acts: dict[str, Policy | Function] = {}
+    for name, each in candidates.items():
+        with about(name):
+            acts[name] = each.act if isinstance(each.act, Policy) else Function(each.act, probe)
 
+    owner, stated = _actions(candidates, acts, logs, task)
+    parts = []
+    for name, log in logs:
+        with about(f"{name} does not fit {owner}"):
+            parts.append(fitted(log, probe.shape[1], stated))
+    rows = parts[0] if len(parts) == 1 else Transitions.concatenate(parts)
+    bounded = is_bounded(stated)
+    actions = stated if bounded else _range(rows, list(acts.values()), probe)
 
-def _bounded(subject: Subject, rows: Transitions) -> Subject:
-    if not isinstance(stated := subject.policy, Deterministic):
-        return subject
-    wanted = stated(rows.observations[:: -(-len(rows) // PROBE_ROWS)])
-    actions = stated.actions.bounded(np.concatenate([rows.actions, wanted]))
-    return replace(subject, policy=_Unchecked(stated, actions))
-
-
-@dataclass(frozen=True)
-class _Unchecked(Policy):
-    """Its bounds only give a scale, so it may act outside them."""
-
-    policy: Policy
-    actions: ActionSpace
-
-    def __call__(self, observations: Array, rng: np.random.Generator | None = None) -> Array:
-        return self.policy(observations, rng)
+    subjects = []
+    for name, each in candidates.items():
+        with about(name):
+            each.check(rows)
+            if isinstance(act := acts[name], Function):
+                made, notes = as_policy(act, actions, bounded, each.network, stochastic)
+            else:
+                made, notes = act if act.actions == actions else Rebounded(act, actions), []
+        if stochastic and not made.samples:
+            notes.append("it does not sample, so --stochastic changes nothing")
+        subjects.append(Subject(name, made, name if each.unchecked else None, notes))
+    return Inputs(subjects, [log for _, log in logs], rows, np.concatenate(starts))
 
 
 def _listed(given: Any, option: str) -> list[Any]:
@@ -104,46 +113,60 @@ def _listed(given: Any, option: str) -> list[Any]:
     return listed
 
 
-def _load(source: Any, statistics: Any, task: Task | None) -> Subject | Actor:
-    """Everything about a policy that can be checked before its logs are read."""
-    if not isinstance(source, str | os.PathLike):
-        if not callable(source) or statistics not in (None, "none"):
-            raise InputError(
-                "a policy is an SB3 zip's path or a function of observations; "
-                "a function does its own normalising"
-            )
-        return source  # type: ignore[no-any-return]
-    path = Path(source)
-    agent = read_policy(path, None if statistics in (None, "none") else Path(statistics))
-    with about(os.fspath(source)):
-        if task:
-            check_policy_fits(agent, task)
-    return Subject(os.fspath(source), agent, agent.observation_size, None if statistics else path)
+def _probe(logs: Sequence[Log]) -> Array:
+    """Observations from all over the logs, of those that are as wide as the first."""
+    seen = [log.transitions.observations for log in logs]
+    stride = -(-sum(map(len, seen)) // PROBE_ROWS)
+    return np.concatenate([each[::stride] for each in seen if each.shape[1] == seen[0].shape[1]])
 
 
-def _callable(function: Actor, index: int, logs: Sequence[tuple[str, Log]], task: Task | None) -> Subject:
-    """A function has no stated action space. It is discrete if it answers with integers."""
-    name = f"{getattr(function, '__name__', 'policy')} (policy {index + 1})"
-    observations = logs[0][1].transitions.observations
-    sample = observations[:: -(-len(observations) // PROBE_ROWS)]
-    answer = np.asarray(function(sample))
-    if answer.ndim not in (1, 2) or len(answer) != len(sample):
-        raise InputError(f"{name}: given observations {sample.shape}, it returned actions {answer.shape}")
-    width = answer.size // len(sample)
-    logged = [log.transitions.actions for _, log in logs]
-    actions: ActionSpace = Box((-np.inf,) * width, (np.inf,) * width)
+def _check_sizes(
+    candidates: dict[str, Candidate], logs: Sequence[tuple[str, Log]], task: Task | None
+) -> None:
+    takers = {name: each.size for name, each in candidates.items() if each.size}
     if task:
-        actions = task.facts.actions
-    elif answer.dtype.kind in "biu" and width == 1 and answer.min() >= 0:
-        actions = Discrete(int(max(answer.max(), *(each.max() for each in logged))) + 1)
+        for name, size in takers.items():
+            if size != (gives := task.facts.observation_size):
+                raise InputError(f"{name}: the policy observes {size} numbers, and {task.id} gives {gives}")
+        takers[task.id] = task.facts.observation_size
+    for owner, size in takers.items():
+        for name, log in logs:
+            if (logged := log.transitions.observations.shape[1]) != size:
+                raise InputError(
+                    f"{name} does not fit {owner}: it has {logged} numbers in an observation, "
+                    f"and the policy takes {size}"
+                )
 
-    size = task.facts.observation_size if task else sample.shape[1]
-    return Subject(name, Deterministic(function, actions), size)
+
+def _actions(
+    candidates: dict[str, Candidate],
+    acts: dict[str, Policy | Function],
+    logs: Sequence[tuple[str, Log]],
+    task: Task | None,
+) -> tuple[str, ActionSpace]:
+    """The space that the policies or the task state, or else that their answers imply; and whose it is."""
+    stated = [(name, each.actions) for name, each in candidates.items() if each.actions]
+    if task:
+        stated.append((task.id, task.facts.actions))
+    if not stated:
+        functions = [act for act in acts.values() if isinstance(act, Function)]
+        with about(first := next(iter(acts))):
+            stated = [(first, implied_actions(functions, [log.transitions.actions for _, log in logs]))]
+    owner, actions = next((each for each in stated if is_bounded(each[1])), stated[0])
+    for name, other in stated:
+        open_ended = not is_bounded(other) and not actions.discrete and other.size == actions.size
+        if not (open_ended or alike(other, actions)):
+            raise InputError(f"{owner}: its actions are {actions}, and those of {name} are {other}")
+    with about(owner):
+        check_action_count(actions)
+    return owner, actions
 
 
-def _rows_for(subject: Subject, logs: Sequence[tuple[str, Log]]) -> Transitions:
-    parts = []
-    for name, log in logs:
-        with about(f"{name} does not fit {subject.name}"):
-            parts.append(fitted(log, subject.size, subject.policy.actions))
-    return parts[0] if len(parts) == 1 else Transitions.concatenate(parts)
+def _range(rows: Transitions, acts: Sequence[Policy | Function], probe: Array) -> Box:
+    """Where no bounds are stated, the range of the logs' and the policies' actions stands in for them."""
+    rng = np.random.default_rng(0)
+    taken = [each.answers if isinstance(each, Function) else each(probe, rng) for each in acts]
+    fitting = [each for each in (rows.actions, *taken) if each.shape[1:] == rows.actions.shape[1:]]
+    low = np.min([each.min(axis=0) for each in fitting], axis=0)
+    high = np.max([each.max(axis=0) for each in fitting], axis=0)
+    return Box(tuple(low.astype(float).tolist()), tuple(high.astype(float).tolist()))

@@ -15,8 +15,7 @@ from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.train import WEIGHT_NOISES, training_plan
-from shiftlab.pipeline.policies.normalization import check_unnormalized
-from shiftlab.pipeline.policies.sb3 import check_policy_fits, read_policy
+from shiftlab.pipeline.policies.sb3 import check_policy_fits, check_unnormalized, read_policy
 from shiftlab.pipeline.simulators.rollouts import collect
 from shiftlab.pipeline.simulators.values import check_cost
 from shiftlab.pipeline.training.loop import checkpoint_steps

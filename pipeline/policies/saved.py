@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from shiftlab.features.networks import Agent, Network, Normalizer
-from shiftlab.offline.spaces import Box, Discrete
+from shiftlab.features.networks import Agent, Encoding, Network, Normalizer
+from shiftlab.offline.spaces import ActionSpace, Box, Discrete
+from shiftlab.pipeline.policies.spaces import MultiDiscrete
 from shiftlab.pipeline.store.formats import load_arrays, load_notes, save_arrays
 
 
@@ -21,6 +23,8 @@ def save_agent(path: Path, agent: Agent, dtype: torch.dtype = torch.float32) -> 
         "options": {name: getattr(agent, name) for name in ("values_actions", "squashed", "output_limit")},
         "normalizer": agent.normalizer and asdict(agent.normalizer),
     }
+    if agent.encoding:
+        notes["encoding"] = asdict(agent.encoding)
     save_arrays(path, {name: tensor.to(dtype).numpy() for name, tensor in weights.items()}, notes)
 
 
@@ -31,7 +35,17 @@ def load_agent(path: Path) -> Agent:
         Network.from_weights(weights, prefix, activation=notes["activation"])
         for prefix in ["actor", *(f"critic_{index}" for index in range(notes["critics"]))]
     )
-    space = notes["actions"]
-    actions = Discrete(**space) if "count" in space else Box(tuple(space["low"]), tuple(space["high"]))
-    normalizer = notes["normalizer"] and Normalizer(**notes["normalizer"])
-    return Agent(actor, actions, tuple(critics), normalizer=normalizer, **notes["options"])
+    normalizer = notes["normalizer"] and Normalizer(**_frozen(notes["normalizer"]))
+    encoding = Encoding(**_frozen(notes["encoding"])) if "encoding" in notes else None
+    actions = _actions(_frozen(notes["actions"]))
+    return Agent(actor, actions, tuple(critics), normalizer=normalizer, encoding=encoding, **notes["options"])
+
+
+def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
+
+
+def _actions(fields: dict[str, Any]) -> ActionSpace:
+    if "nvec" in fields:
+        return MultiDiscrete(fields["nvec"])
+    return Discrete(**fields) if "count" in fields else Box(**fields)

@@ -1,35 +1,41 @@
-"""Stable-Baselines3 zips, read weights-only."""
+"""The zips of Stable-Baselines3 and sb3-contrib, read as data only."""
 
+import base64
 import io
-import re
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
-from shiftlab.features.networks import ACTIVATIONS, Agent, Network
-from shiftlab.offline.spaces import ActionSpace, Box, Discrete
+from shiftlab.features.networks import Agent
+from shiftlab.offline.transitions import Transitions
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.policies.normalization import read_normalizer
-from shiftlab.pipeline.readers.archives import MAX_POLICY_BYTES, open_zip, reading, sb3_data, sb3_member
-from shiftlab.pipeline.simulators.task import Task
+from shiftlab.pipeline.policies.architectures import build_agent, check_kind, class_name
+from shiftlab.pipeline.policies.normalization import beside, check_signs, read_normalizer
+from shiftlab.pipeline.policies.observations import Layout
+from shiftlab.pipeline.policies.pickles import MAX_POLICY_BYTES, Inert, check_bytes, unpickle_inert
+from shiftlab.pipeline.policies.spaces import alike, read_actions
+from shiftlab.pipeline.readers.archives import open_zip, reading
 
-FAMILIES = ("dqn", "td3", "sac", "common")
-"""The SB3 packages whose policies are read. DDPG's is TD3's; PPO's and A2C's is in `common`."""
+if TYPE_CHECKING:
+    from shiftlab.pipeline.simulators.task import Task
 
 
-def read_policy(path: Path, normalization: Path | Literal["none"] | None = None) -> Agent:
-    with reading(path, "a Stable-Baselines3 zip"):
-        data = sb3_data(path)
-        family, size = _family(data), _observation_size(data["observation_space"])
-        agent = _agent(family, data, _weights(sb3_member(path, "policy.pth")))
-        _check_layers(agent, size)
+def read_policy(
+    path: Path, normalization: Path | Literal["none"] | None = None, stochastic: bool = False
+) -> Agent:
+    with _opened(path) as (data, weights):
+        check_kind(module := data["policy_class"].get("__module__", "a class of your own"))
+        layout, actions = Layout.of(_space(data["observation_space"])), _space(data["action_space"])
+        options = data["policy_kwargs"]
+        agent = build_agent(module, options, _tensors(weights), layout, read_actions(actions), stochastic)
     if isinstance(normalization, Path):
-        return replace(agent, normalizer=read_normalizer(normalization, size))
+        return replace(agent, normalizer=read_normalizer(normalization, layout.size))
     return agent
 
 
@@ -40,102 +46,51 @@ def check_policy_fits(agent: Agent, task: Task) -> None:
             f"the policy observes {agent.observation_size} numbers, and {task.id} "
             f"gives {facts.observation_size}"
         )
-    ours, theirs = (np.ravel(list(vars(space).values())) for space in (agent.actions, facts.actions))
-    if ours.shape != theirs.shape or not np.allclose(ours, theirs):
+    if not alike(agent.actions, facts.actions):
         raise InputError(
             f"the policy's actions are {agent.actions}, and those of {task.id} are {facts.actions}"
         )
 
 
-def _class_name(text: str) -> str:
-    return re.sub(r"<class '(.*)'>", r"\1", text)
+def check_unnormalized(path: Path, data: Transitions, option: str) -> None:
+    """Refuse a policy that shows a sign of VecNormalize. `data` is raw play on its task."""
+    with _opened(path) as (saved, _):
+        seen, raw = (_unpickled(saved.get(name)) for name in ("_last_obs", "_last_original_obs"))
+        check_signs(seen, raw, "buffer_size" in saved, beside(path), data, option)
 
 
-def _family(data: Mapping[str, Any]) -> str:
-    module = data["policy_class"].get("__module__")
-    family = next((name for name in FAMILIES if module == f"stable_baselines3.{name}.policies"), None)
-    if family is None:
-        raise InputError(f"policies from {module} are not supported; DQN, TD3, DDPG, SAC, PPO and A2C are")
-    extractor = _class_name(data["policy_kwargs"].get("features_extractor_class", ""))
-    if extractor not in ("", "stable_baselines3.common.torch_layers.FlattenExtractor"):
-        raise InputError(f"custom features extractors are not supported; it uses {extractor}")
-    return family
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], bytes]]:
+    with reading(path, "a Stable-Baselines3 zip"), open_zip(path, MAX_POLICY_BYTES) as archive:
+        # One that was unzipped and zipped again has its members in a folder.
+        names = archive.namelist()
+        folders = [name.removesuffix("policy.pth") for name in names if Path(name).name == "policy.pth"]
+        if len(folders) != 1 or f"{folders[0]}data" not in names:
+            raise InputError("not a Stable-Baselines3 zip: it lacks `data` or `policy.pth`")
+        yield json.loads(archive.read(f"{folders[0]}data")), archive.read(f"{folders[0]}policy.pth")
 
 
-def _kind(space: Mapping[str, Any]) -> str:
-    return _class_name(space[":type:"]).rpartition(".")[2]
+def _unpickled(entry: Any) -> Any:
+    pickled = entry.get(":serialized:") if isinstance(entry, dict) else None
+    return unpickle_inert(base64.b64decode(pickled)) if pickled else None
 
 
-def _shape(space: Mapping[str, Any]) -> list[int]:
-    return list(space.get("_shape", space.get("shape")))
+def _space(entry: Mapping[str, Any]) -> Any:
+    """Exact from the pickle. Where that was blanked, from the printed fields, which are rounded."""
+    kind = class_name(entry[":type:"]).rpartition(".")[2]
+    if type(space := _unpickled(entry)).__name__ == kind:
+        return space
+    space = type(kind, (Inert,), {})()
+    for name, value in entry.items():
+        if name in ("low", "high", "n", "nvec", "start"):
+            value = np.array(str(value).replace("[", " ").replace("]", " ").split(), float)
+        vars(space)[name] = value
+    return space
 
 
-def _observation_size(space: Mapping[str, Any]) -> int:
-    if _kind(space) != "Box":
-        raise InputError(f"{_kind(space)} observations are not supported; only vectors are")
-    if len(shape := _shape(space)) != 1:
-        raise InputError(
-            f"images and other observations of shape {shape} are not supported; only vectors are"
-        )
-    return shape[0]
-
-
-def _actions(space: Mapping[str, Any]) -> ActionSpace:
-    if _kind(space) == "Discrete" and int(space.get("start", 0)) == 0:
-        return Discrete(int(space["n"]))
-    if _kind(space) != "Box" or len(_shape(space)) != 1:
-        raise InputError(f"these {_kind(space)} actions are not supported; Discrete from 0 and vectors are")
-    low, high = (np.array(space[side].strip("[]").split(), np.float32).tolist() for side in ("low", "high"))
-    return Box(tuple(low), tuple(high))
-
-
-def _weights(member: bytes) -> dict[str, torch.Tensor]:
+def _tensors(member: bytes) -> dict[str, torch.Tensor]:
     if member.startswith(b"PK"):
         open_zip(io.BytesIO(member), MAX_POLICY_BYTES).close()
     weights: dict[str, torch.Tensor] = torch.load(io.BytesIO(member), weights_only=True, map_location="cpu")
-    if 4 * sum(tensor.numel() for tensor in weights.values()) > MAX_POLICY_BYTES:
-        raise InputError(f"its weights are over the limit of {MAX_POLICY_BYTES / 2**30:g} GiB")
-    if any("features_extractor" in name for name in weights):
-        raise InputError("custom features extractors are not supported")
+    check_bytes(4 * sum(tensor.numel() for tensor in weights.values()))
     return weights
-
-
-def _activation(options: Mapping[str, Any], default: str) -> str:
-    given = _class_name(options.get("activation_fn", f"torch.nn.{default}"))
-    name = given.rpartition(".")[2]
-    if not given.startswith("torch.nn.") or name not in ACTIVATIONS:
-        raise InputError(f"the activation {given} is not supported; these are: {', '.join(ACTIVATIONS)}")
-    return name
-
-
-def _agent(family: str, data: Mapping[str, Any], weights: Mapping[str, torch.Tensor]) -> Agent:
-    options, actions = data["policy_kwargs"], _actions(data["action_space"])
-    activation = _activation(options, "Tanh" if family == "common" else "ReLU")
-
-    def network(*prefixes: str) -> Network:
-        return Network.from_weights(weights, *prefixes, activation=activation)
-
-    if family == "dqn":
-        return Agent(network("q_net.q_net"), actions, values_actions=True)
-    if family == "common":
-        actor = network("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
-        return Agent(actor, actions, squashed=bool(options.get("squash_output")))
-    critics = tuple(
-        network(f"critic.qf{index}") for index in range(2) if f"critic.qf{index}.0.weight" in weights
-    )
-    # With state-dependent exploration SAC cuts its mean before the tanh.
-    limit = options.get("clip_mean", 2.0) if family == "sac" and data.get("use_sde") else None
-    return Agent(network("actor.latent_pi", "actor.mu"), actions, critics, output_limit=limit)
-
-
-def _check_layers(agent: Agent, size: int) -> None:
-    outputs = agent.actions.count if isinstance(agent.actions, Discrete) else len(agent.actions.low)
-    expected = [(agent.actor, size, outputs), *((critic, size + outputs, 1) for critic in agent.critics)]
-    for network, first, last in expected:
-        shapes = [(first, None), *(tuple(weight.shape) for weight, _ in network.layers), (None, last)]
-        if any(len(shape) != 2 for shape in shapes) or any(
-            out[0] != into[1] for out, into in pairwise(shapes)
-        ):
-            raise InputError("custom networks are not supported; its layers are not a plain stack")
-        if not all(tensor.isfinite().all() for layer in network.layers for tensor in layer):
-            raise InputError("its weights hold NaN or infinite values")

@@ -1,13 +1,18 @@
-"""Multi-discrete actions, which the estimators see as one discrete action."""
+"""Action spaces as users have them. A multi-discrete action is one discrete action to the estimators."""
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shiftlab.offline.spaces import Discrete
+from shiftlab.offline.spaces import ActionSpace, Box, Discrete
 from shiftlab.offline.transitions import Array
+from shiftlab.pipeline.errors import InputError
+
+MAX_ACTIONS = 4096
+KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict")
 
 
 @dataclass(frozen=True)
@@ -34,3 +39,56 @@ class MultiDiscrete(Discrete):
     def choices(self, actions: Array) -> Array:
         """The indices as (n, len(nvec)), which is how a task takes them."""
         return np.stack(np.unravel_index(actions, self.nvec), axis=-1)
+
+
+def kind(space: Any) -> str:
+    """Of a Gym or Gymnasium space, live or unpickled."""
+    names = [each.__name__ for each in type(space).__mro__]
+    return next((name for name in names if name in KINDS), names[0])
+
+
+def classes(space: Any) -> tuple[int, ...]:
+    """How many values each number of a Discrete or MultiDiscrete space takes."""
+    counts = space.n if kind(space) == "Discrete" else space.nvec
+    return tuple(np.asarray(counts, np.int64).ravel().tolist())
+
+
+def read_actions(space: Any) -> ActionSpace:
+    actions: ActionSpace
+    match kind(space):
+        case "Box":
+            sides = (np.asarray(side, np.float32).ravel().tolist() for side in (space.low, space.high))
+            actions = Box(*map(tuple, sides))
+        case "Discrete" | "MultiDiscrete" if np.asarray(getattr(space, "start", 0)).any():
+            raise InputError("discrete actions that do not count from 0 are not supported")
+        case "Discrete":
+            actions = Discrete(*classes(space))
+        case "MultiDiscrete":
+            actions = MultiDiscrete(classes(space))
+        case "MultiBinary":
+            # Capped, as the count doubles with each.
+            actions = MultiDiscrete((2,) * min(int(np.asarray(space.n).prod()), 64))
+        case other:
+            raise InputError(f"{other} actions are not supported")
+    check_action_count(actions)
+    return actions
+
+
+def check_action_count(actions: ActionSpace) -> None:
+    if actions.size > MAX_ACTIONS:
+        what = "discrete actions" if actions.discrete else "numbers in an action"
+        raise InputError(f"{actions.size:,} {what} are past the limit of {MAX_ACTIONS:,}")
+
+
+def alike(first: ActionSpace, second: ActionSpace) -> bool:
+    """Equal but for the rounding of bounds."""
+    if (first.discrete, first.size) != (second.discrete, second.size):
+        return False
+    if isinstance(first, Box) and isinstance(second, Box):
+        return np.allclose([first.low, first.high], [second.low, second.high])
+    return parts(first) == parts(second)
+
+
+def parts(actions: ActionSpace) -> tuple[int, ...]:
+    """How many choices each part of a discrete action has."""
+    return getattr(actions, "nvec", (actions.size,))

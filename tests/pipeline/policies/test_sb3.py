@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from models import IMAGE, LOPSIDED, STATISTICS, VECTOR, ZIP, Spaces, build, saved, states
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
@@ -22,17 +23,8 @@ from shiftlab.features.networks import ACTIVATIONS
 from shiftlab.offline import Transitions
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.policies import sb3 as policies
-from shiftlab.pipeline.policies.normalization import check_unnormalized
-from shiftlab.pipeline.policies.sb3 import read_policy
-
-ZIP, STATISTICS = Path("model.zip"), Path("statistics.pkl")
-VECTOR = spaces.Box(-np.inf, np.inf, (3,))
-LOPSIDED = spaces.Box(np.float32([-0.3, 2, -1e-3]), np.float32([1.7, 50, 0]))
-
-
-class Spaces(gym.Env):
-    def __init__(self, observations=VECTOR, actions=None):
-        self.observation_space, self.action_space = observations, actions or spaces.Discrete(4)
+from shiftlab.pipeline.policies.saved import load_agent, save_agent
+from shiftlab.pipeline.policies.sb3 import check_unnormalized, read_policy
 
 
 class Trap:
@@ -40,24 +32,6 @@ class Trap:
 
     def __reduce__(self):
         return open, ("ran", "w")
-
-
-def build(algorithm, env, policy="MlpPolicy", settings=None, **network):
-    sizes = {"n_steps": 64} if algorithm in (PPO, A2C) else {"buffer_size": 10, "learning_starts": 1000}
-    network = {"net_arch": [8, 8], **network}
-    return algorithm(policy, env, policy_kwargs=network, seed=0, device="cpu", **sizes, **settings or {})
-
-
-def saved(model, spread=0.5):
-    """Fresh weights give nearly constant actions, which would hide a wrong layer."""
-    for parameter in model.policy.parameters():
-        nn.init.normal_(parameter, std=spread)
-    model.save(ZIP)
-    return model
-
-
-def states(model):
-    return np.float32(2 * np.random.default_rng(0).normal(size=(300, *model.observation_space.shape)))
 
 
 def assert_same_actions(model):
@@ -91,12 +65,12 @@ def refusal(*arguments):
     return line
 
 
-@pytest.mark.parametrize("algorithm", [DQN, PPO, A2C])
+@pytest.mark.parametrize("algorithm", [DQN, PPO, A2C, "QRDQN", "TRPO", "ARS"])
 def test_discrete_actions_equal_sb3s(algorithm):
     assert_same_actions(saved(build(algorithm, Spaces())))
 
 
-@pytest.mark.parametrize("algorithm", [TD3, DDPG, SAC, PPO, A2C])
+@pytest.mark.parametrize("algorithm", [TD3, DDPG, SAC, PPO, A2C, "TQC", "CrossQ", "TRPO", "ARS"])
 @pytest.mark.parametrize("env", ["Pendulum-v1", Spaces(actions=LOPSIDED)], ids=["pendulum", "lopsided"])
 def test_continuous_actions_equal_sb3s(algorithm, env):
     assert_same_actions(saved(build(algorithm, env)))
@@ -115,19 +89,29 @@ def test_any_activation(name):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "network"), [(SAC, {}), (SAC, {"clip_mean": 0.5}), (PPO, {"squash_output": True})]
+    ("algorithm", "network"),
+    [
+        *((SAC, {"clip_mean": limit}) for limit in (0.5, np.float32(0.3), 0, -1.0)),
+        *((PPO, {"squash_output": squash}) for squash in (True, np.True_, np.False_)),
+        (SAC, {}),
+        ("TQC", {}),
+        ("CrossQ", {"batch_norm_eps": 0.5}),
+    ],
 )
 def test_state_dependent_exploration(algorithm, network):
-    model = build(algorithm, Spaces(actions=LOPSIDED), settings={"use_sde": True}, **network)
+    model = build(algorithm, Spaces(actions=LOPSIDED), settings={"use_sde": np.True_}, **network)
     assert_same_actions(saved(model))
 
 
-@pytest.mark.parametrize(("algorithm", "count"), [(TD3, 2), (DDPG, 1), (SAC, 2)])
+@pytest.mark.parametrize(("algorithm", "count"), [(TD3, 2), (DDPG, 1), (SAC, 2), ("TQC", 2), ("CrossQ", 2)])
 def test_critics_equal_sb3s(algorithm, count):
     model = saved(build(algorithm, Spaces(actions=LOPSIDED), net_arch={"pi": [8], "qf": [6, 7]}))
     actions = np.float32(np.random.default_rng(1).uniform(LOPSIDED.low, LOPSIDED.high, (300, 3)))
+    model.policy.set_training_mode(False)
     with torch.no_grad():
         expected = model.critic(torch.tensor(states(model)), torch.tensor(model.policy.scale_action(actions)))
+    if algorithm == "TQC":
+        expected = expected.mean(dim=2, keepdim=True).unbind(dim=1)
     agent = read_policy(ZIP)
     assert len(agent.critics) == count
     for critic, values in zip(agent.critics, expected, strict=True):
@@ -137,6 +121,7 @@ def test_critics_equal_sb3s(algorithm, count):
 def test_sb3_1_layout_with_shared_layers():
     model = saved(build(PPO, Spaces()))
     data = json.loads(member("data"))
+    data["observation_space"][":serialized:"] = ""
     data["observation_space"]["shape"] = data["observation_space"].pop("_shape")
     data["action_space"] = {":type:": "<class 'gym.spaces.discrete.Discrete'>", "n": 4}
     weights = {
@@ -145,6 +130,119 @@ def test_sb3_1_layout_with_shared_layers():
     }
     rewrite(data, weights)
     assert_same_actions(model)
+
+
+@pytest.mark.parametrize("network", [{}, {"with_bias": True, "squash_output": True}])
+def test_a_linear_ars_policy(network):
+    assert_same_actions(saved(build("ARS", Spaces(actions=LOPSIDED), "LinearPolicy", **network)))
+
+
+def test_sb3_1_stretched_the_mean_with_no_tanh():
+    model = saved(build(PPO, Spaces(actions=LOPSIDED)))
+    data = json.loads(member("data"))
+    data["policy_kwargs"]["squash_output"] = model.policy._squash_output = True
+    rewrite(data)
+    expected = model.predict(states(model), deterministic=True)[0].clip(LOPSIDED.low, LOPSIDED.high)
+    np.testing.assert_allclose(read_policy(ZIP)(states(model)), expected, rtol=1e-5, atol=1e-4)
+
+
+def test_bounds_are_exact_however_they_were_printed():
+    high = np.linspace(1e-3, np.pi, 1001, dtype=np.float32)
+    with np.printoptions(precision=2):
+        saved(build(TD3, Spaces(actions=spaces.Box(-high, high))))
+    assert read_policy(ZIP).actions.high == tuple(high.tolist())
+
+
+def test_a_fixed_action_coordinate_gives_finite_critic_inputs():
+    model = saved(build(TD3, Spaces(actions=spaces.Box(np.float32([-1, 3]), np.float32([1, 3])))))
+    assert_same_actions(model)
+    inputs = read_policy(ZIP).critic_inputs(np.zeros((1, 3)), np.array([[0.5, 3]]))
+    assert inputs.tolist() == [[0, 0, 0, 0.5, -1]]
+
+
+def test_a_zip_that_was_zipped_again_inside_a_folder():
+    model = saved(build(DQN, Spaces()))
+    members = {name: member(name) for name in ("data", "policy.pth")}
+    with zipfile.ZipFile(ZIP, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(f"model/{name}", content)
+    assert_same_actions(model)
+
+
+MIXED = spaces.Dict([("speed", VECTOR), ("gear", spaces.Discrete(4)), ("aim", spaces.Box(-9, 9, (2,)))])
+
+
+def drawn(space):
+    """A batch as SB3 takes it, and as a flat vector."""
+    space.seed(0)
+    draws = [space.sample() for _ in range(200)]
+    if not isinstance(space, spaces.Dict):
+        return np.array(draws), np.float32(draws).reshape(200, -1)
+    batch = {key: np.array([each[key] for each in draws]) for key in sorted(space)}
+    return batch, np.column_stack(list(batch.values())).astype(np.float32)
+
+
+@pytest.mark.parametrize("algorithm", [DQN, PPO, SAC])
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(16),
+        spaces.MultiDiscrete([3, 5]),
+        spaces.MultiBinary(6),
+        spaces.Box(-9, 9, (2, 3), np.int32),
+        MIXED,
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_any_observations_that_are_not_images(algorithm, space):
+    env = Spaces(space, LOPSIDED if algorithm is SAC else None)
+    model = saved(build(algorithm, env, "MultiInputPolicy" if space is MIXED else "MlpPolicy", net_arch=[]))
+    batch, flat = drawn(space)
+    expected = model.predict(batch, deterministic=True)[0]
+    assert len(np.unique(expected, axis=0)) > 1
+    save_agent(Path("agent"), read_policy(ZIP))
+    for agent in (read_policy(ZIP), load_agent(Path("agent"))):
+        assert agent.observation_size == flat.shape[1]
+        np.testing.assert_allclose(agent(flat), expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("space", [spaces.MultiDiscrete([2, 4, 3]), spaces.MultiBinary(3)], ids=str)
+def test_an_action_of_several_choices_is_one_index(space):
+    model = saved(build(PPO, Spaces(actions=space)))
+    save_agent(Path("agent"), read_policy(ZIP))
+    agent, expected = load_agent(Path("agent")), model.predict(states(model), deterministic=True)[0]
+    _, second, third = agent.actions.nvec
+    np.testing.assert_array_equal(agent(states(model)), expected @ [second * third, third, 1])
+    np.testing.assert_array_equal(agent.actions.choices(agent.actions.conform(expected)), expected)
+
+
+def test_statistics_of_some_entries_of_a_dict():
+    env = DummyVecEnv([lambda: Spaces(MIXED, LOPSIDED)])
+    env = VecNormalize(env, norm_obs_keys=["speed"], clip_obs=0.7)
+    model = saved(build(TD3, env, "MultiInputPolicy").learn(20))
+    env.save(STATISTICS)
+    batch, flat = drawn(MIXED)
+    expected = model.predict(env.normalize_obs(batch), deterministic=True)[0]
+    np.testing.assert_allclose(read_policy(ZIP, STATISTICS)(flat), expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "policy", "env", "named"),
+    [
+        ("RecurrentPPO", "MlpLstmPolicy", Spaces(), "recurrent policies are not supported"),
+        ("MaskablePPO", "MlpPolicy", Spaces(), "masks"),
+        (
+            "PPO",
+            "MlpPolicy",
+            Spaces(actions=spaces.MultiDiscrete([10] * 9)),
+            "1,000,000,000 discrete actions",
+        ),
+        ("DQN", "MlpPolicy", Spaces(spaces.Discrete(20_000)), "20,000 inputs"),
+    ],
+)
+def test_memory_masks_and_limits(algorithm, policy, env, named):
+    build(algorithm, env, policy).save(ZIP)
+    assert named in refusal()
 
 
 def played(algorithm, task, **normalization):
@@ -168,7 +266,15 @@ def random_play(task):
     return Transitions(*map(np.array, zip(*rows, strict=True)))
 
 
-@pytest.mark.parametrize("settings", [{"clip_obs": 1.5, "epsilon": 0.1}, {"norm_obs": False}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"clip_obs": 1.5, "epsilon": 0.1},
+        {"clip_obs": np.float32(0.5)},
+        {"norm_obs": False},
+        {"norm_obs": np.False_},
+    ],
+)
 def test_statistics_are_applied_as_vecnormalize_does(settings):
     model, env = played(TD3, "Pendulum-v1", **settings)
     env.save(STATISTICS)
@@ -191,7 +297,11 @@ def test_only_a_policy_trained_with_vecnormalize_is_refused_without_statistics(a
 
 @pytest.mark.parametrize(
     ("name", "beside"),
-    [("Task.zip", "Task/vecnormalize.pkl"), ("rl_model_50_steps.zip", "rl_model_vecnormalize_50_steps.pkl")],
+    [
+        ("Task.zip", "Task/vecnormalize.pkl"),
+        ("best_model.zip", "Task/vecnormalize.pkl"),
+        ("rl_model_50_steps.zip", "rl_model_vecnormalize_50_steps.pkl"),
+    ],
 )
 def test_statistics_lying_beside_a_zip_are_noticed(name, beside):
     build(DQN, "CartPole-v1").save(name)
@@ -199,6 +309,14 @@ def test_statistics_lying_beside_a_zip_are_noticed(name, beside):
     Path(beside).touch()
     with pytest.raises(InputError, match=f"{beside} lies beside it"):
         check_unnormalized(Path(name), random_play("CartPole-v1"), "--normalization ")
+
+
+def test_statistics_of_rewards_alone_are_no_sign():
+    model, env = played(PPO, "CartPole-v1", norm_obs=False)
+    model.save("best_model.zip")
+    Path("Task").mkdir()
+    env.save("Task/vecnormalize.pkl")
+    check_unnormalized(Path("best_model.zip"), random_play("CartPole-v1"), "")
 
 
 def test_another_tasks_statistics_are_refused():
@@ -222,14 +340,13 @@ class ReLU(nn.Tanh):
 @pytest.mark.parametrize(
     ("algorithm", "env", "options", "named"),
     [
-        (DQN, Spaces(spaces.Box(0, 255, (1, 36, 36), np.uint8)), {"policy": "CnnPolicy"}, "images"),
-        (DQN, Spaces(spaces.Dict({"goal": VECTOR})), {"policy": "MultiInputPolicy"}, "Dict observations"),
-        (DQN, Spaces(spaces.Discrete(5)), {}, "Discrete observations"),
-        (PPO, Spaces(actions=spaces.MultiDiscrete([2, 3])), {}, "MultiDiscrete actions"),
+        (DQN, Spaces(IMAGE), {"policy": "CnnPolicy"}, "images"),
+        (DQN, Spaces(spaces.Dict({"eye": IMAGE})), {"policy": "MultiInputPolicy"}, "images"),
+        (DQN, Spaces(actions=spaces.Discrete(3, start=-1)), {}, "do not count from 0"),
         (DQN, Spaces(), {"features_extractor_class": OwnExtractor}, "OwnExtractor"),
-        (DQN, Spaces(), {"policy": OwnPolicy}, "policies from test_policies"),
+        (DQN, Spaces(), {"policy": OwnPolicy}, "test_sb3 are"),
         (DQN, Spaces(), {"activation_fn": nn.PReLU}, "PReLU"),
-        (DQN, Spaces(), {"activation_fn": ReLU}, "test_policies.ReLU"),
+        (DQN, Spaces(), {"activation_fn": ReLU}, "test_sb3.ReLU"),
     ],
 )
 def test_what_is_unsupported_is_refused_by_name(algorithm, env, options, named):
