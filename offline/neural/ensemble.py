@@ -1,0 +1,77 @@
+"""Residual networks that train side by side, as batched products."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import silu
+
+from shiftlab.offline.neural.soap import Soap
+
+BLOCKS = 3
+RATE = 4e-3
+WARM_UP, CHECKS = 50, 20
+PROGRESS_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def has_native_bfloat16() -> bool:
+    """Elsewhere bfloat16 is emulated, and slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+class Ensemble:
+    """Maps (members, n, inputs) to (members, n, outputs). Every output starts at 0."""
+
+    def __init__(self, members: int, inputs: int, width: int, outputs: int, generator: torch.Generator) -> None:
+        def drawn(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator) / shape[-2] ** 0.5
+
+        self.dtype = torch.bfloat16 if width > 64 and has_native_bfloat16() else torch.float32
+        # In order: the input layer, every block's in one stack, the output layer, and the biases.
+        self.weights = [drawn(members, inputs, width), drawn(BLOCKS * members, width, width) / 2]
+        self.weights += [torch.zeros(members, width, outputs), torch.zeros(members, 1, (BLOCKS + 1) * width + outputs)]
+
+    def __call__(self, inputs: Tensor, weights: list[Tensor] | None = None) -> Tensor:
+        first, blocks, last, biases = weights or self.weights
+        *inner, bias = biases.split([first.shape[2]] * (BLOCKS + 1) + [last.shape[2]], dim=2)
+        hidden = torch.baddbmm(inner[0], inputs.to(first.dtype), first)
+        for weight, offset in zip(blocks.chunk(BLOCKS), inner[1:], strict=True):
+            hidden = hidden + silu(torch.baddbmm(offset, hidden, weight))
+        return torch.baddbmm(bias, hidden, last).float()
+
+    def train(
+        self,
+        loss: Callable[[Callable[[Tensor], Tensor]], Tensor],
+        steps: int,
+        held_out: Callable[[], Tensor] | None = None,
+    ) -> None:
+        """Lower `loss` of the network. Each member ends at its least `held_out` loss, if that is given."""
+        optimisers = [Soap(each, self.dtype) for each in self.weights[:-1]]
+        biases = torch.optim.Adam(self.weights[-1:], betas=(0.9, 0.99), fused=True)
+        best, least, shown = [each.clone() for each in self.weights], torch.tensor(torch.inf), time.monotonic()
+        for step in range(steps + 1):
+            if held_out and (step % max(steps // CHECKS, 1) == 0 or step == steps):
+                better = (found := held_out()) <= least
+                least = torch.where(better, found, least)
+                for kept, weights in zip(best, self.weights, strict=True):
+                    chosen = better.repeat(len(kept) // len(better))
+                    kept[chosen] = weights[chosen]
+            if step == steps:
+                break
+            rate = RATE * min((step + 1) / WARM_UP, 1 - step / steps)
+            narrow = [each.detach().to(self.dtype).requires_grad_() for each in self.weights]
+            with torch.enable_grad():
+                *gradients, last = torch.autograd.grad(loss(lambda inputs, at=narrow: self(inputs, at)), narrow)  # type: ignore[misc]
+            for optimiser, gradient in zip(optimisers, gradients, strict=True):
+                optimiser.step(gradient, rate)
+            self.weights[-1].grad, biases.param_groups[0]["lr"] = last.float(), rate
+            biases.step()
+            if time.monotonic() > shown + PROGRESS_SECONDS:
+                log.info("training: step %s of %s", f"{step:,}", f"{steps:,}")
+                shown = time.monotonic()
+        if held_out:
+            self.weights = best
