@@ -18,30 +18,36 @@ PROGRESS_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-def has_native_bfloat16() -> bool:
-    """Elsewhere bfloat16 is emulated, and slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-
-
 class Ensemble:
     """Maps (members, n, inputs) to (members, n, outputs). Every output starts at 0."""
 
-    def __init__(self, members: int, inputs: int, width: int, outputs: int, generator: torch.Generator) -> None:
+    def __init__(
+        self, members: int, inputs: int, width: int, outputs: int, generator: torch.Generator
+    ) -> None:
         def drawn(*shape: int) -> Tensor:
             return torch.randn(shape, generator=generator) / shape[-2] ** 0.5
 
-        self.dtype = torch.bfloat16 if width > 64 and has_native_bfloat16() else torch.float32
         # In order: the input layer, every block's in one stack, the output layer, and the biases.
         self.weights = [drawn(members, inputs, width), drawn(BLOCKS * members, width, width) / 2]
-        self.weights += [torch.zeros(members, width, outputs), torch.zeros(members, 1, (BLOCKS + 1) * width + outputs)]
+        self.weights += [
+            torch.zeros(members, width, outputs),
+            torch.zeros(members, 1, (BLOCKS + 1) * width + outputs),
+        ]
 
     def __call__(self, inputs: Tensor, weights: list[Tensor] | None = None) -> Tensor:
-        first, blocks, last, biases = weights or self.weights
-        *inner, bias = biases.split([first.shape[2]] * (BLOCKS + 1) + [last.shape[2]], dim=2)
-        hidden = torch.baddbmm(inner[0], inputs.to(first.dtype), first)
+        return self.output(self.hidden(inputs, weights), weights)
+
+    def output(self, hidden: Tensor, weights: list[Tensor] | None = None) -> Tensor:
+        *_, last, biases = weights or self.weights
+        return torch.baddbmm(biases[..., -last.shape[2] :], hidden, last)
+
+    def hidden(self, inputs: Tensor, weights: list[Tensor] | None = None) -> Tensor:
+        first, blocks, _, biases = weights or self.weights
+        inner = biases.split(first.shape[2], dim=2)[: BLOCKS + 1]
+        hidden = torch.baddbmm(inner[0], inputs, first)
         for weight, offset in zip(blocks.chunk(BLOCKS), inner[1:], strict=True):
             hidden = hidden + silu(torch.baddbmm(offset, hidden, weight))
-        return torch.baddbmm(bias, hidden, last).float()
+        return hidden
 
     def train(
         self,
@@ -50,9 +56,13 @@ class Ensemble:
         held_out: Callable[[], Tensor] | None = None,
     ) -> None:
         """Lower `loss` of the network. Each member ends at its least `held_out` loss, if that is given."""
-        optimisers = [Soap(each, self.dtype) for each in self.weights[:-1]]
+        optimisers = [Soap(each) for each in self.weights[:-1]]
         biases = torch.optim.Adam(self.weights[-1:], betas=(0.9, 0.99), fused=True)
-        best, least, shown = [each.clone() for each in self.weights], torch.tensor(torch.inf), time.monotonic()
+        best, least, shown = (
+            [each.clone() for each in self.weights],
+            torch.tensor(torch.inf),
+            time.monotonic(),
+        )
         for step in range(steps + 1):
             if held_out and (step % max(steps // CHECKS, 1) == 0 or step == steps):
                 better = (found := held_out()) <= least
@@ -63,12 +73,14 @@ class Ensemble:
             if step == steps:
                 break
             rate = RATE * min((step + 1) / WARM_UP, 1 - step / steps)
-            narrow = [each.detach().to(self.dtype).requires_grad_() for each in self.weights]
+            leaves = [each.detach().requires_grad_() for each in self.weights]
             with torch.enable_grad():
-                *gradients, last = torch.autograd.grad(loss(lambda inputs, at=narrow: self(inputs, at)), narrow)  # type: ignore[misc]
+                *gradients, last = torch.autograd.grad(
+                    loss(lambda inputs, at=leaves: self(inputs, at)), leaves
+                )  # type: ignore[misc]
             for optimiser, gradient in zip(optimisers, gradients, strict=True):
                 optimiser.step(gradient, rate)
-            self.weights[-1].grad, biases.param_groups[0]["lr"] = last.float(), rate
+            self.weights[-1].grad, biases.param_groups[0]["lr"] = last, rate
             biases.step()
             if time.monotonic() > shown + PROGRESS_SECONDS:
                 log.info("training: step %s of %s", f"{step:,}", f"{steps:,}")
