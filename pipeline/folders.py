@@ -51,7 +51,7 @@ REPORT_DATA = ("results.csv", "true_values.csv", "predictions.csv", "summary.txt
 JOB_FILES = ("job.json", "arrays.safetensors", "job.log", ".hydra")
 
 EVALUATION = Output("evaluation", (*PAGE, "evaluation.json"))
-REPORT = Output("report", (*PAGE, *REPORT_DATA))
+REPORT = Output("report", (*PAGE, *REPORT_DATA, "settings/*.html"))
 THEORY = Output("theory", ("theory.json",))
 RUN = Output("run", ("run.json", "run.log", "jobs/*.zip", *(f"jobs/*/{name}" for name in JOB_FILES)))
 

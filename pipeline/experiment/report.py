@@ -7,8 +7,8 @@ from pathlib import Path
 
 from shiftlab.pipeline.store.artifacts import Artifact, Content
 from shiftlab.pipeline.store.build import Recipe, Store
+from shiftlab.reports.build import build_report
 from shiftlab.reports.records import record_files
-from shiftlab.reports.study.build import build_report
 
 
 def report(store: Path, jobs: Sequence[Path], theory: Path | None) -> Artifact:

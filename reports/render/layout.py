@@ -1,5 +1,6 @@
 """A table as it is shown, and its Markdown, LaTeX and terminal forms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ class Cell:
     text: str
     detail: str = ""
     style: str = ""
+    order: float = math.nan
+    """What a page sorts it by."""
 
     @property
     def line(self) -> str:
@@ -25,6 +28,7 @@ class Row:
     labels: Sequence[str]
     cells: Sequence[Cell]
     published: bool = False
+    link: str = ""
 
 
 @dataclass(frozen=True)

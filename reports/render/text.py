@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -34,6 +37,7 @@ _LATEX = {
         }.items()
     },
     "–": "--",
+    "…": r"\dots{}",
 }
 
 
@@ -50,6 +54,27 @@ def number(value: float) -> str:
     else:
         return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.1e}") if value else "0"
     return text.replace("-", "−")
+
+
+def percent(share: float) -> str:
+    return number(100 * float(share)) + "%" * math.isfinite(100 * float(share))
+
+
+def tick_text(value: float) -> str:
+    """Short enough for an axis: 0.001, 1e-4, 25k, 1M."""
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e3 * size:
+            return f"{value / size:.4g}{suffix}"
+    text = f"{value:.4g}" if not 0 < abs(value) < 1e-3 else f"{value:.3e}"
+    return re.sub(r"\.?0*e\+?(-?)0*", r"e\1", text)
+
+
+def listed(words: Iterable[object], most: int = 8) -> str:
+    """As in `a, b and c`. A long list keeps its ends."""
+    *rest, last = [*map(str, words)] or ["none"]
+    if len(rest) >= most:
+        return f"{', '.join(rest[:3])}, …, {last} ({len(rest) + 1} in all)"
+    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def ridge_text(ridge: float) -> str:
@@ -84,10 +109,26 @@ def slug(text: str) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    _guarded(frame).to_csv(path, index=False, lineterminator="\n")
+
+
+def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Arrow writes numbers ten times as fast as pandas, but puts all text in quotes."""
+    write_csv(frame[:0], path)
+    texts = dict.fromkeys(frame.select_dtypes(exclude="number"), "str")
+    with path.open("ab") as file:
+        csv.write_csv(pa.table(_guarded(frame.astype(texts))), file, csv.WriteOptions(include_header=False))
+
+
+def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet would run text that begins like a formula, so that gets an apostrophe."""
 
-    def guard(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    def risky(cell: object) -> bool:
+        return isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
 
-    guarded = {str(name): frame[name].map(guard) for name in frame.select_dtypes(exclude="number")}
-    frame.assign(**guarded).rename(columns=guard).to_csv(path, index=False, lineterminator="\n")
+    def guard(cell: object) -> object:
+        return f"'{cell}" if risky(cell) else cell
+
+    texts = [name for name, kind in frame.dtypes.items() if kind.kind == "O"]
+    unsafe = {str(name): frame[name].map(guard) for name in texts if any(map(risky, frame[name].tolist()))}
+    return frame.assign(**unsafe).rename(columns=guard) if unsafe or any(map(risky, frame)) else frame

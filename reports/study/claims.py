@@ -1,18 +1,19 @@
 """A verdict on each of the chapter's claims for each task, by a count of the seeds that show it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import number
 from shiftlab.reports.study import chapter
 from shiftlab.reports.study.chapter import FQI
 from shiftlab.reports.study.findings import HARM
-from shiftlab.reports.study.oracle import CELL, median
+from shiftlab.reports.study.oracle import median, positions, ratio
 from shiftlab.reports.study.results import Method, Study, task_title
 from shiftlab.reports.study.tables import gap_to
 
@@ -20,6 +21,8 @@ MIN_SEEDS, AGREEMENT = 3, 0.8
 BLOW_UP = 1000
 MOST_RANDOM = chapter.RANDOM_MIXTURES[-1]
 MIXED = (*chapter.RANDOM_MIXTURES[1:], *chapter.WEAKER_MIXTURES)
+
+type BySeed = Mapping[int, float]
 
 
 class NotRunError(LookupError):
@@ -33,41 +36,58 @@ class Evidence:
     study: Study
     env: str
 
-    def fits(self, method: Method, dataset: str, at_oracle: bool = True) -> pd.DataFrame:
-        fits, key = self.study.fits, (self.env, *method, dataset)
-        if key not in self.study.oracle:
-            raise NotRunError(key)
-        rows = self.study.oracle[key].rows if at_oracle else fits.groupby(CELL).indices[key]
-        return fits.take(np.asarray(rows)).set_index("seed")
+    def by_seed(self, name: str, method: Method, dataset: str) -> BySeed:
+        """A column of the fits at the oracle λ."""
+        if not (cell := self.study.oracle.get((self.env, *method, dataset))):
+            raise NotRunError(dataset)
+        return dict(zip(*(self.study.column(each)[cell.rows] for each in ("seed", name)), strict=True))
 
-    def harm(self, method: Method, datasets: Sequence[str]) -> pd.Series[Any]:
-        alone = self.fits(method, "target").rmse
-        ratios = [_ratio(self.fits(method, dataset).rmse, alone) for dataset in datasets]
-        return pd.Series({seed: median(each) for seed, each in pd.concat(ratios).groupby("seed")})
+    def at_every_ridge(self, datasets: Sequence[str]) -> dict[int, NDArray[Any]]:
+        """Each seed's rows among FQI's fits."""
+        keys = [(self.env, *FQI, dataset) for dataset in datasets]
+        if not all(key in self.study.cells for key in keys):
+            raise NotRunError(keys)
+        rows = np.concatenate([self.study.cells[key] for key in keys])
+        return {seed: rows[each] for seed, each in positions(self.study.column("seed")[rows]).items()}
 
-    def blow_up(self) -> pd.Series[Any]:
-        fits = pd.concat(self.fits(FQI, dataset, at_oracle=False) for dataset in MIXED)
-        worst = fits.rmse.where(fits.status == "unstable", 0).groupby("seed").max()
-        return _ratio(worst, self.fits(FQI, "target").rmse)
+    def over_target(self, method: Method, errors: BySeed) -> BySeed:
+        alone = self.by_seed("rmse", method, "target")
+        return {seed: float(ratio(error, alone[seed])) for seed, error in errors.items() if seed in alone}
 
-    def ridge_effect(self) -> pd.Series[Any]:
-        errors = self.fits(FQI, MOST_RANDOM, at_oracle=False).rmse.groupby("seed")
-        return _ratio((errors.max() - errors.min())[errors.size() > 1], self.fits(FQI, "target").rmse)
+    def harm(self, method: Method, datasets: Sequence[str]) -> BySeed:
+        return _across(
+            [self.over_target(method, self.by_seed("rmse", method, each)) for each in datasets], median
+        )
 
-    def failed_comparisons(self) -> pd.Series[Any]:
-        failed = []
-        for dataset in chapter.WEAKER_MIXTURES:
-            errors = self.fits(FQI, dataset).start_rmse
-            failed.append(
-                errors >= [gap_to(self.study, self.env, dataset, [seed])[0] for seed in errors.index]
-            )
-        return pd.concat(failed).groupby("seed").sum()
+    def blow_up(self) -> BySeed:
+        errors = np.where(self.study.column("status") == "unstable", self.study.column("rmse"), 0)
+        return self.over_target(
+            FQI, {seed: errors[rows].max() for seed, rows in self.at_every_ridge(MIXED).items()}
+        )
+
+    def ridge_effect(self) -> BySeed:
+        errors = {
+            seed: self.study.column("rmse")[rows].tolist()
+            for seed, rows in self.at_every_ridge([MOST_RANDOM]).items()
+        }
+        ranges = {seed: max(each) - min(each) for seed, each in errors.items() if len(each) > 1}
+        # Where every λ overflows, none differs from another.
+        return self.over_target(FQI, {seed: 0 if np.isnan(each) else each for seed, each in ranges.items()})
+
+    def failed_comparisons(self) -> BySeed:
+        failed = [
+            {
+                seed: int(error >= gap_to(self.study, self.env, dataset, [seed])[0])
+                for seed, error in self.by_seed("start_rmse", FQI, dataset).items()
+            }
+            for dataset in chapter.WEAKER_MIXTURES
+        ]
+        return _across(failed, sum)
 
 
-def _ratio(mixed: pd.Series[Any], alone: pd.Series[Any]) -> pd.Series[Any]:
-    """Two errors that are both infinite, or both 0, are alike."""
-    mixed, alone = mixed.align(alone, join="inner")
-    return (mixed / alone).fillna(1)
+def _across(measures: Sequence[BySeed], combine: Callable[[list[float]], float]) -> BySeed:
+    seeds = sorted({seed for each in measures for seed in each})
+    return {seed: combine([each[seed] for each in measures if seed in each]) for seed in seeds}
 
 
 @dataclass(frozen=True)
@@ -76,7 +96,7 @@ class Claim:
 
     name: str
     title: str
-    measure: Callable[[Evidence], pd.Series[Any]]
+    measure: Callable[[Evidence], BySeed]
     threshold: float = HARM
     unit: str = "×"
 
@@ -117,9 +137,9 @@ def judged(study: Study) -> Iterator[dict[str, Any]]:
                 measures = claim.measure(Evidence(study, env))
             except NotRunError:
                 continue
-            if measures.empty:
+            if not measures:
                 continue
-            showing = int((measures > claim.threshold).sum())
+            showing = sum(each > claim.threshold for each in measures.values())
             yield {
                 "claim": claim.name,
                 "env": env,
@@ -127,7 +147,7 @@ def judged(study: Study) -> Iterator[dict[str, Any]]:
                 "showing": showing,
                 "seeds": len(measures),
                 "threshold": claim.threshold,
-                "median": median(measures),
+                "median": median(measures.values()),
                 **{f"seed_{seed}": measure for seed, measure in measures.items()},
             }
 

@@ -1,27 +1,17 @@
-"""The report's figures."""
+"""The figures of one setting."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from shiftlab.reports.render.drawing import (
-    Drawing,
-    Pen,
-    dataset_pens,
-    draw,
-    draw_span,
-    mark_missing,
-    mark_off_scale,
-    ordered_pens,
-    panels,
-    set_limits,
-)
-from shiftlab.reports.render.text import plain_label, ridge_text, slug
+from shiftlab.reports.render.chart import Axis, Chart, Label, Line, Mark, Panel, bars, curve, dots
+from shiftlab.reports.render.drawing import MARKERS, Pen, ordered_pens
+from shiftlab.reports.render.text import ridge_text, slug
 from shiftlab.reports.study import chapter
+from shiftlab.reports.study.oracle import mean
+from shiftlab.reports.study.pens import dataset_pens
 from shiftlab.reports.study.results import Method, Study, dataset_title, method_title, task_title
 
 BANDS = (
@@ -30,102 +20,102 @@ BANDS = (
 )
 DOTS = (
     "Dots are means across seeds, in the legend's order, and bars run from the best seed "
-    "to the worst. ▲ is above the plot."
+    "to the worst. ▶ is beyond the plot."
 )
 NUMBERED = {
     (*chapter.FQI, "random"): "6.2",
     (*chapter.FQI, "weaker"): "6.3",
     (*chapter.FOURIER_FQI, "random"): "6.4",
+    **{(*chapter.FQI, env): f"6.{5 + index}" for index, env in enumerate(chapter.TITLES)},
 }
 FAMILIES = {"random": "random data", "weaker": "weaker policies' data"}
+LABEL_PIXELS, DOT_PIXELS = 22, 6
+POINTS = 125
 
 
-def _named(number: str | None, fallback: str, title: str) -> tuple[str, str]:
-    return (
-        (f"figure_{number.replace('.', '_')}", f"Figure {number}: {title}")
-        if number
-        else (slug(fallback), title)
-    )
+def _named(key: tuple[str, ...], fallback: str, title: str) -> tuple[str, str]:
+    if number := NUMBERED.get(key):
+        return f"figure_{number.replace('.', '_')}", f"Figure {number}: {title}"
+    return slug(fallback), title
 
 
-def _value_scale(study: Study, env: str) -> float:
-    return max(float(np.abs(outcome.true_values).max()) for _, outcome in study.finished(env))
+def _error_axis(study: Study, env: str, errors: Sequence[NDArray[Any]]) -> Axis:
+    scale = max((np.abs(outcome.true_values).max() for _, outcome in study.finished(env)), default=1)
+    return Axis.of_errors("RMSE", errors, float(scale))
 
 
-def _curves(study: Study, summary: Any) -> NDArray[Any]:
-    curves = list(study.fits.curve[summary.rows])
+def _span(seeds: NDArray[Any]) -> NDArray[Any]:
+    return np.array([seeds.min(axis=0), mean(seeds), seeds.max(axis=0)])
+
+
+def _spans_by_round(study: Study, summary: Any) -> NDArray[Any]:
+    curves = study.column("curve")[summary.rows]
+    rounds = np.arange(max(map(len, curves)))
     # An estimator that stops early keeps its last answer.
-    rounds = max(map(len, curves))
-    return np.stack([np.pad(curve, (0, rounds - len(curve)), mode="edge") for curve in curves])
+    return _span(np.stack([each.take(rounds, mode="clip") for each in curves]))
 
 
-def _draw_rounds(panel: Axes, curves: Mapping[Any, NDArray[Any]], pens: Mapping[Any, Pen]) -> None:
-    for key, errors in curves.items():
-        draw(panel, np.arange(1, errors.shape[1] + 1), errors, pens[key])
-    if curves:
-        panel.set_xlim(0, max(errors.shape[1] for errors in curves.values()))
-    else:
-        mark_missing(panel)
+def _rounds(title: str, spans: Mapping[Any, NDArray[Any]], errors: Axis, pens: Mapping[Any, Pen]) -> Panel:
+    marks: list[Mark] = []
+    for key, span in spans.items():
+        kept = np.linspace(0, span.shape[1] - 1, min(POINTS, span.shape[1])).round().astype(int)
+        marks += curve(kept + 1, span[:, kept], errors, pens[key])
+    rounds = max((span.shape[1] for span in spans.values()), default=1)
+    return Panel(title, Axis.between("Round", 0, rounds), errors, marks)
 
 
 def _iterative(study: Study) -> list[Method]:
-    fits = study.fits[study.fits.curve.map(len) > 1]
-    return list(dict.fromkeys(zip(fits.features, fits.estimator, strict=True)))
+    fits = zip(*map(study.column, ("features", "estimator", "curve")), strict=True)
+    return list(dict.fromkeys((features, name) for features, name, errors in fits if len(errors) > 1))
 
 
-def final_errors(study: Study) -> Drawing:
+def final_errors(study: Study) -> Chart:
     """Every method and dataset at a glance."""
     title = "Final RMSE of every method, at the oracle λ"
-    return Drawing("final_rmse", title, DOTS, dot_panels(study, study.methods, {}))
+    return dot_chart(study, study.methods, {}, "final_rmse", title, DOTS)
 
 
-def dot_panels(study: Study, methods: Sequence[Method], floors: Mapping[tuple[str, str], float]) -> Figure:
-    """A panel for each task. `floors` are by task and feature map."""
-    pens = dataset_pens(study.datasets)
-    legend = {
-        dataset_title(name): {"color": pens[name]["color"], "marker": "o", "linestyle": ""}
-        for name in study.datasets
+def dot_chart(
+    study: Study,
+    methods: Sequence[Method],
+    floors: Mapping[tuple[str, str], float],
+    name: str,
+    title: str,
+    note: str,
+) -> Chart:
+    """A panel for each task, and in it a row for each method. `floors` are by task and feature map."""
+    colours, step = dataset_pens(study.datasets), LABEL_PIXELS + DOT_PIXELS * len(study.datasets)
+    pens = {
+        dataset: dots(colours[dataset], marker=MARKERS[index % len(MARKERS)], markersize=4)
+        for index, dataset in enumerate(study.datasets)
     }
-    figure, axes = panels(
-        [task_title(env) for env in study.envs],
-        min(max(15 // len(methods), 1), 3),
-        "",
-        legend,
-        max(len(methods) / 5, 1),
-    )
-    offsets = dict(zip(study.datasets, np.linspace(-0.42, 0.42, len(study.datasets) + 2)[1:], strict=False))
-    for env, panel in zip(study.envs, axes, strict=True):
-        labels = [
-            plain_label(method_title(method).replace(", ", "\n").replace("_", "\n")) for method in methods
-        ]
-        panel.set_xticks(range(len(labels)), labels, fontsize=7.5 if len(labels) < 6 else 6)
-        panel.set_xlim(-0.5, len(labels) - 0.5)
-        panel.grid(visible=False, axis="x")
-        cells = [summary for key, summary in study.oracle.items() if key[0] == env and key[1:3] in methods]
-        if not cells:
-            mark_missing(panel)
-            continue
-        errors = [study.fits.rmse.to_numpy()[cell.rows] for cell in cells]
-        lows = {x: floors[env, method[0]] for x, method in enumerate(methods) if (env, method[0]) in floors}
-        for x, low in lows.items():
-            panel.plot([x - 0.45, x + 0.45], [low, low], color="#777777", linewidth=2)
-        set_limits(panel, [*errors, np.array(list(lows.values()))], _value_scale(study, env))
-        top = panel.get_ylim()[1]
-        for cell, seeds in zip(cells, errors, strict=True):
-            x, pen = (
-                methods.index((cell.features, cell.estimator)) + offsets[cell.dataset],
-                pens[cell.dataset],
-            )
-            span = np.minimum([seeds.min(), cell.rmse_mean, seeds.max()], 2 * top)
-            panel.plot(
-                [x] * 3, span, color=pen["color"], linewidth=1, marker="o", markersize=3.5, markevery=[1]
-            )
-            if cell.rmse_mean > top:
-                mark_off_scale(panel, x, pen)
-    return figure
+    tops = dict(zip(methods, step * np.arange(len(methods)), strict=True))
+    down, panels = Axis("", step * len(methods), 0, dict.fromkeys(tops.values(), "")), []
+    for env in study.envs:
+        spans = {
+            dataset: {
+                top + LABEL_PIXELS + DOT_PIXELS * index: _span(study.column("rmse")[cell.rows])
+                for method, top in tops.items()
+                if (cell := study.oracle.get((env, *method, dataset)))
+            }
+            for index, dataset in enumerate(study.datasets)
+        }
+        lows = {top: floors[env, method[0]] for method, top in tops.items() if (env, method[0]) in floors}
+        errors = [span for each in spans.values() for span in each.values()]
+        across = _error_axis(study, env, [*errors, np.array(list(lows.values()))])
+        marks: list[Mark] = [Label(top, method_title(method)) for method, top in tops.items() if errors]
+        for top, low in lows.items():
+            ends = [top + LABEL_PIXELS - DOT_PIXELS, top + step]
+            marks.append(Line([max(low, across.low)] * 2, ends, {"color": "#777777", "linewidth": 2}))
+        for dataset, each in spans.items():
+            if each:
+                marks += bars(np.array(list(each)), np.transpose(list(each.values())), across, pens[dataset])
+        panels.append(Panel(task_title(env), across, down, marks))
+    legend = {dataset_title(dataset): pen for dataset, pen in pens.items()}
+    return Chart(name, title, note, legend, panels, height=step * len(methods))
 
 
-def by_round(study: Study) -> Iterator[Drawing]:
+def by_round(study: Study) -> Iterator[Chart]:
     """Figures 6.2 to 6.4, and their like for every other method with rounds."""
     pens = dataset_pens(study.datasets)
     families = {"random": study.random_datasets}
@@ -135,98 +125,34 @@ def by_round(study: Study) -> Iterator[Drawing]:
         for family, datasets in families.items():
             if not datasets:
                 continue
-            legend = {dataset_title(name): pens[name] for name in datasets}
-            figure, axes = panels([task_title(env) for env in study.envs], 3, "Round", legend)
-            for env, panel in zip(study.envs, axes, strict=True):
+            panels = []
+            for env in study.envs:
                 cells = {name: study.oracle.get((env, *method, name)) for name in datasets}
-                curves = {name: _curves(study, cell) for name, cell in cells.items() if cell}
-                if curves:
-                    set_limits(panel, list(curves.values()), _value_scale(study, env))
-                _draw_rounds(panel, curves, pens)
-            title = f"{method_title(method)}, with {FAMILIES[family]} mixed in"
-            name, title = _named(
-                NUMBERED.get((*method, family)), f"rounds_{method[1]}_{method[0]}_{family}", title
-            )
-            yield Drawing(name, title, f"RMSE by round, at the oracle λ. {BANDS}", figure)
-
-
-def by_ridge(study: Study) -> Iterator[Drawing]:
-    """Figures 6.5 to 6.10: a panel for each random mixture, and a curve for each λ."""
-    table = study.by_ridge.dropna(subset="ridge")
-    table = table[table.dataset.isin(study.random_datasets)]
-    pens = ordered_pens(sorted(set(table.ridge), reverse=True))
-    legend = {f"λ = {ridge_text(ridge)}": pen for ridge, pen in pens.items()}  # type: ignore[arg-type]
-    numbers = {(env, *chapter.FQI): f"6.{5 + index}" for index, env in enumerate(chapter.TITLES)}
-    methods = [each for each in _iterative(study) if each != chapter.FOURIER_FQI or each == study.lead]
-    groups: Any = table.groupby(["env", "features", "estimator"])
-    for (env, features, estimator), group in groups:
-        if (features, estimator) not in methods:
-            continue
-        curves = {
-            name: {cell.ridge: _curves(study, cell) for cell in group[group.dataset == name].itertuples()}
-            for name in study.random_datasets
-        }
-        figure, axes = panels(list(map(dataset_title, curves)), 4, "Round", legend)
-        for panel, shown in zip(axes, curves.values(), strict=True):
-            set_limits(
-                panel, [each for part in curves.values() for each in part.values()], _value_scale(study, env)
-            )
-            _draw_rounds(panel, shown, pens)
-        title = f"{method_title((features, estimator))}, on {task_title(env)} at each λ"
-        name, title = _named(
-            numbers.get((env, features, estimator)), f"ridge_{env}_{estimator}_{features}", title
-        )
-        yield Drawing(name, title, f"RMSE by round. {BANDS}", figure)
-
-
-def against_settings(studies: Sequence[Study]) -> Iterator[Drawing]:
-    """For each swept key, with the others held fixed: a row for each task, a panel for each method."""
-    for key in studies[0].setting:
-        lines: dict[tuple[Any, ...], list[Study]] = {}
-        for study in studies:
-            lines.setdefault(tuple(item for item in study.setting.items() if item[0] != key), []).append(
-                study
-            )
-        for index, (fixed, line) in enumerate(lines.items()):
-            if len(line) > 1:
-                held = "".join(f", {name}={value}" for name, value in fixed)
-                name = slug(f"sweep_{key}") + (f"_{index + 1}" if len(lines) > 1 else "")
-                yield Drawing(
-                    name, f"RMSE against {key}{held}", f"At the oracle λ. {BANDS}", _against(key, line)
+                spans = {name: _spans_by_round(study, cell) for name, cell in cells.items() if cell}
+                panels.append(
+                    _rounds(task_title(env), spans, _error_axis(study, env, [*spans.values()]), pens)
                 )
+            title = f"{method_title(method)}, with {FAMILIES[family]} mixed in"
+            names = _named((*method, family), f"rounds_{method[1]}_{method[0]}_{family}", title)
+            legend = {dataset_title(name): pens[name] for name in datasets}
+            yield Chart(*names, f"RMSE by round, at the oracle λ. {BANDS}", legend, panels)
 
 
-def _against(key: str, line: list[Study]) -> Any:
-    if all(isinstance(study.setting[key], int | float) for study in line):
-        line = sorted(line, key=lambda study: study.setting[key])
-    envs = sorted({env for study in line for env in study.envs})
-    methods = list(dict.fromkeys(method for study in line for method in study.methods))
-    datasets = list(dict.fromkeys(name for study in line for name in study.datasets))
-    pens = {name: {**pen, "marker": "o", "markersize": 3} for name, pen in dataset_pens(datasets).items()}
-    places = [(env, method) for env in envs for method in methods]
-    titles = [f"{task_title(env)}: {method_title(method)}" for env, method in places]
-    figure, axes = panels(
-        titles, min(len(methods), 4), key, {dataset_title(name): pens[name] for name in datasets}
-    )
-    for (env, method), panel in zip(places, axes, strict=True):
-        panel.set_xticks(range(len(line)), [plain_label(str(study.setting[key])) for study in line])
-        curves = {}
-        for name in datasets:
-            cells = {
-                x: cell for x, study in enumerate(line) if (cell := study.oracle.get((env, *method, name)))
-            }
-            if cells:
-                seeds = [line[x].fits.rmse.to_numpy()[cell.rows] for x, cell in cells.items()]
-                spans = [
-                    (each.min(), cell.rmse_mean, each.max())
-                    for each, cell in zip(seeds, cells.values(), strict=True)
-                ]
-                curves[name] = (np.array(list(cells)), np.transpose(spans))
-        if not curves:
-            mark_missing(panel)
-            continue
-        scale = max(_value_scale(study, env) for study in line if study.finished(env))
-        set_limits(panel, [span for _, span in curves.values()], scale)
-        for name, (x, span) in curves.items():
-            draw_span(panel, x, span, pens[name])
-    return figure
+def by_ridge(study: Study) -> Iterator[Chart]:
+    """Figures 6.5 to 6.10: a panel for each random mixture, and a curve for each λ."""
+    methods = [each for each in _iterative(study) if each != chapter.FOURIER_FQI or each == study.lead]
+    found: dict[tuple[str, Method], dict[str, dict[float, NDArray[Any]]]] = {}
+    cells: Any = study.by_ridge.dropna(subset="ridge")
+    datasets = study.random_datasets
+    for cell in cells.itertuples():
+        if (method := (cell.features, cell.estimator)) in methods and cell.dataset in datasets:
+            spans = found.setdefault((cell.env, method), {name: {} for name in datasets})
+            spans[cell.dataset][cell.ridge] = _spans_by_round(study, cell)
+    pens: Any = ordered_pens(sorted(set(cells.ridge), reverse=True))
+    legend = {f"λ = {ridge_text(ridge)}": pen for ridge, pen in pens.items()}
+    for (env, method), spans in found.items():
+        errors = _error_axis(study, env, [span for each in spans.values() for span in each.values()])
+        panels = [_rounds(dataset_title(name), each, errors, pens) for name, each in spans.items()]
+        title = f"{method_title(method)}, on {task_title(env)} at each λ"
+        names = _named((*method, env), f"ridge_{env}_{method[1]}_{method[0]}", title)
+        yield Chart(*names, f"RMSE by round. {BANDS}", legend, panels, columns=4)

@@ -1,9 +1,10 @@
 """Whether the mixed-in data that breaks the lead hurts the estimators that take no features, or helps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shiftlab.reports.render.layout import Cell, Row, Table
@@ -30,8 +31,10 @@ def effects(study: Study) -> pd.DataFrame:
     mixed = [name for name in study.datasets if methods and name.startswith("target+")]
     for env, method, dataset in product(study.envs, dict.fromkeys([study.lead, *methods]), mixed):
         try:
-            ratios = Evidence(study, env).harm(method, [dataset])
+            ratios = np.array([*Evidence(study, env).harm(method, [dataset]).values()])
         except NotRunError:
+            continue
+        if not len(ratios):
             continue
         shares = {"hurts": (ratios > HARM).mean(), "helps": (ratios < 1 / HARM).mean()}
         effect = next((name for name, share in shares.items() if share >= AGREEMENT), "unclear")
@@ -61,9 +64,11 @@ def tables(study: Study) -> Iterator[Table]:
     yield Table("mixing", "What mixed-in data does to the error", note, header, rows, data)
 
 
-def findings(study: Study) -> Iterator[str]:
-    if (data := effects(study).set_index(["env", "dataset"])).empty:
+def findings(study: Study, made: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """From the data of the tables."""
+    if "mixing" not in made:
         return
+    data = made["mixing"].set_index(["env", "dataset"])
     ours, cases = data[data.features == NO_FEATURES], "in which data was mixed in"
     broken = data.index[(data.features != NO_FEATURES) & (data.effect == "hurts")]
     if ours.index.isin(broken).any():

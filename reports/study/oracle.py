@@ -1,5 +1,8 @@
 """Statistics across seeds, and the oracle λ. It needs the truth, so no estimator may use it."""
 
+import math
+import statistics
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,14 +12,30 @@ from numpy.typing import ArrayLike, NDArray
 CELL = ["env", "features", "estimator", "dataset"]
 
 
+def positions[Key](keys: Iterable[Key]) -> dict[Key, list[int]]:
+    """Where each key stands, in the order of their first places."""
+    found: dict[Key, list[int]] = {}
+    for position, key in enumerate(keys):
+        found.setdefault(key, []).append(position)
+    return found
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike, alike: float = 1) -> NDArray[Any]:
+    """`alike` where both are 0, or both infinite."""
+    top, bottom = np.asarray(top, float), np.asarray(bottom, float)
+    with np.errstate(all="ignore"):
+        return np.where(top == bottom, np.nan_to_num(top / bottom, nan=alike), top / bottom)
+
+
 def mean(values: NDArray[Any]) -> Any:
     """Over the first axis. A diverged seed stays in: the mean is then huge or infinite, never NaN."""
     return (values / len(values)).sum(axis=0)
 
 
-def median(values: ArrayLike) -> float:
-    """Halved on the way, so that the two middle ones cannot overflow."""
-    return float(np.median(np.asarray(values, float) / 2) * 2)
+def median(values: Iterable[float]) -> float:
+    """Of those that are not NaN. Halved on the way, so that the two middle ones cannot overflow."""
+    halves = [float(value) / 2 for value in values if not math.isnan(value)]
+    return 2 * statistics.median(halves or [math.nan])
 
 
 def sd(values: NDArray[Any]) -> float:

@@ -1,6 +1,6 @@
 """Every method at the λ chosen offline, beside the best that the lead does on D* alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import counted, number
-from shiftlab.reports.study.oracle import CELL, mean, median
+from shiftlab.reports.study.oracle import CELL, mean, median, positions, ratio
 from shiftlab.reports.study.results import (
     NO_FEATURES,
     NOISY_MIXTURES,
@@ -26,25 +26,28 @@ ERROR_RATIO, VALUE_SHARE = 1.25, 0.01
 
 def cells(study: Study) -> pd.DataFrame:
     """Means across seeds. `repaired`: as good as the lead on D* alone at its oracle λ, or nearly exact."""
-    found = []
-    groups: Any = study.chosen.groupby(CELL, sort=False)
-    for (env, features, estimator, dataset), seeds in groups:
+    found, chosen = [], {name: column.to_numpy() for name, column in study.chosen.items()}
+    for (env, features, estimator, dataset), rows in positions(
+        zip(*map(chosen.__getitem__, CELL), strict=True)
+    ).items():
         lead = (features, study.lead[1]) if (features, study.lead[1]) in study.methods else study.lead
-        error, alone = mean(seeds.rmse.to_numpy()), study.oracle.get((env, *lead, "target"))
+        error, alone = mean(chosen["rmse"][rows]), study.oracle.get((env, *lead, "target"))
         limit = (
-            max(ERROR_RATIO * alone.rmse_mean, VALUE_SHARE * seeds.true_value.abs().mean()) if alone else None
+            max(ERROR_RATIO * alone.rmse_mean, VALUE_SHARE * np.abs(chosen["true_value"][rows]).mean())
+            if alone
+            else None
         )
         line = {
             **dict(zip(CELL, (env, features, estimator, dataset), strict=True)),
-            "seeds": len(seeds),
-            "diverged": int((~seeds.selected).sum()),
+            "seeds": len(rows),
+            "diverged": int((~chosen["selected"][rows]).sum()),
             "rmse_mean": error,
-            "rmse_median": median(seeds.rmse),
-            "start_rmse_mean": mean(seeds.start_rmse.to_numpy()),
+            "rmse_median": median(chosen["rmse"][rows]),
+            "start_rmse_mean": mean(chosen["start_rmse"][rows]),
             "repaired": bool(error <= limit) if limit and dataset.startswith("target+") else None,
         }
         if dataset in study.weaker_datasets:
-            gap, gap_se = gap_to(study, env, dataset, seeds.seed)
+            gap, gap_se = gap_to(study, env, dataset, chosen["seed"][rows])
             line |= {"gap": gap, "verdict": verdict(line["start_rmse_mean"], gap, gap_se)}
         found.append(line)
     return pd.DataFrame(found)
@@ -52,20 +55,22 @@ def cells(study: Study) -> pd.DataFrame:
 
 def rankings(study: Study) -> pd.DataFrame:
     """Each seed's policies, ranked by their estimates less the target's from the same mixture."""
-    found = []
+    found, keys = [], zip(*(study.chosen[name].tolist() for name in ("seed", *CELL)), strict=True)
+    targets = dict(zip(keys, zip(study.chosen.selected, study.chosen.predictions, strict=True), strict=True))
     for env in study.envs:
         for record, outcome in study.finished(env):
             others, seed = outcome.about.weaker_estimates, record.config["seed"]
             if not (others and others.values):
                 continue
-            fits = study.chosen.set_index(["seed", *CELL])
             true, estimated = [0.0], [0.0]
             for name, value in others.values.items():
-                target: Any = fits.loc[seed, env, others.features, others.estimator, f"target+{name}"]  # type: ignore[index]
+                selected, predictions = targets[
+                    seed, env, others.features, others.estimator, f"target+{name}"
+                ]
                 true.append(-outcome.about.gaps[name].gap)
                 # A policy with no estimate ranks last.
-                usable = value is not None and target.selected
-                estimated.append(value - target.predictions[0].mean() if usable else -np.inf)
+                usable = value is not None and selected
+                estimated.append(value - predictions[0].mean() if usable else -np.inf)
             ranks = pd.DataFrame({"true": true, "estimated": estimated}).rank()
             regret = max(true) - true[int(np.argmax(estimated))]
             found.append((env, seed, len(true), ranks.corr().iloc[0, 1], regret, max(true) - min(true)))
@@ -121,19 +126,19 @@ def tables(study: Study) -> Iterator[Table]:
 def _grid(
     study: Study, name: str, title: str, note: str, data: pd.DataFrame, datasets: list[str], show: Any
 ) -> Table:
-    rows = []
-    groups: Any = data.groupby(["env", "features", "estimator"], sort=False)
-    for (env, features, estimator), group in groups:
-        found = {cell.dataset: show(cell) for cell in group.itertuples()}
+    rows, lines = [], list(data.itertuples())
+    for (env, features, estimator), group in positions(line[1:4] for line in lines).items():
+        found = {lines[index].dataset: show(lines[index]) for index in group}
         labels = [task_title(env), method_title((features, estimator))]
         rows.append(Row(labels, [found.get(dataset, MISSING) for dataset in datasets]))
     return Table(name, title, note, ["Task", "Method", *map(dataset_title, datasets)], rows, data)
 
 
-def findings(study: Study) -> Iterator[str]:
-    if study.chosen.empty:
+def findings(study: Study, made: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """From the data of the tables."""
+    if "repair" not in made:
         return
-    data, lead = cells(study), estimator_title(study.lead[1])
+    data, lead = made["repair"], estimator_title(study.lead[1])
     groups: Any = data.groupby(["features", "estimator"], sort=False)
     noisy = data[data.dataset.isin(NOISY_MIXTURES)].pivot(
         index=["env", "dataset"], columns=["features", "estimator"], values="rmse_median"
@@ -153,7 +158,7 @@ def findings(study: Study) -> Iterator[str]:
             parts.append(f"had no stable λ in {own.diverged.sum()} of {counted(own.seeds.sum(), 'case')}")
         if method != study.lead and {method, study.lead} <= set(noisy):
             pairs = noisy[[method, study.lead]].dropna()
-            ratios = (pairs[method] / pairs[study.lead]).fillna(1)
+            ratios = ratio(pairs[method], pairs[study.lead])
             parts.append(
                 f"on the noisy mixtures had at most half of {lead}'s median error in {(ratios <= 0.5).sum()} "
                 f"of {counted(len(ratios), 'cell')}, and over {ERROR_RATIO}× it in "

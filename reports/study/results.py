@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from shiftlab.reports.records import Outcome, Record, RecordError
 from shiftlab.reports.study import chapter
-from shiftlab.reports.study.oracle import CELL, at_oracle, summarize
+from shiftlab.reports.study.oracle import CELL, at_oracle, positions, ratio, summarize
 
 NOISY_MIXTURES = ("noisy", "noisy+2x_random")
 NO_FEATURES = "none"
+METHOD = ["features", "estimator"]
 KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
 ASSESSED = ["spectral_radius", "selected", "verdict"]
 NOT_SETTINGS = {
@@ -54,12 +56,24 @@ class Study:
 
     def finished(self, env: str) -> list[tuple[Record, Outcome]]:
         """One job for each of the task's seeds."""
-        done = {
-            each.config["seed"]: (each, each.outcome)
-            for each in self.records
-            if each.env == env and each.outcome
-        }
-        return [done[seed] for seed in sorted(done)]
+        return [job for (task, _), job in self._jobs.items() if task == env]
+
+    @cached_property
+    def _jobs(self) -> dict[tuple[str, int], tuple[Record, Outcome]]:
+        """A sweep over methods has several jobs a seed, and each knows only of its own feature maps."""
+        done: dict[tuple[str, int], tuple[Record, Outcome]] = {}
+        for record in self.records:
+            if outcome := record.outcome:
+                key, about = (record.env, record.config["seed"]), outcome.about
+                other = done.get(key, (record, outcome))[1].about
+                about = replace(
+                    about,
+                    floors={**other.floors, **about.floors},
+                    bandwidths={**other.bandwidths, **about.bandwidths},
+                    weaker_estimates=other.weaker_estimates or about.weaker_estimates,
+                )
+                done[key] = record, replace(outcome, about=about)
+        return dict(sorted(done.items()))
 
     def seeds(self, env: str) -> int:
         """How many were asked for."""
@@ -89,15 +103,47 @@ class Study:
             {"ridge": float, "spectral_radius": float}
         )
         distinct = frame.drop_duplicates([*KEYS, "rmse"])
-        if len(clashes := distinct[distinct.duplicated(KEYS)]):
+        truths = frame.drop_duplicates(["env", "seed", "true_value"])
+        clashes = pd.concat([distinct[distinct.duplicated(KEYS)], truths[truths.duplicated(["env", "seed"])]])
+        if len(clashes):
             env, seed = clashes.iloc[0][["env", "seed"]]
             raise RecordError(
                 f"two jobs for {env}, seed {seed} have the same settings and different results, as after "
-                "a change of code, targets or machine; report their runs apart"
+                "a change of code, targets or machine; keep them in separate runs"
             )
         frame = distinct.reset_index(drop=True)
         # Runs with different λ lists have each made a choice.
         return frame.assign(selected=frame.selected & ~frame.duplicated(["seed", *CELL, "selected"]))
+
+    def column(self, name: str) -> NDArray[Any]:
+        """Of `fits`. A sweep looks up cells by the thousand, for which pandas is too slow."""
+        return self._columns[name]
+
+    @cached_property
+    def _columns(self) -> dict[Any, NDArray[Any]]:
+        return {name: column.to_numpy() for name, column in self.fits.items()}
+
+    @cached_property
+    def cells(self) -> dict[tuple[str, str, str, str], list[int]]:
+        """The rows of `fits` for each (env, features, estimator, dataset)."""
+        return positions(zip(*map(self.column, CELL), strict=True))
+
+    @cached_property
+    def sizes(self) -> NDArray[Any]:
+        """For each fit, the root mean square of the true values."""
+        found = {key: np.sqrt(np.mean(job.true_values[1] ** 2)) for key, (_, job) in self._jobs.items()}
+        return np.array([found[key] for key in zip(self.column("env"), self.column("seed"), strict=True)])
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """Each seed's RMSE as a share of the value, at the λ chosen `offline` and at the `oracle`'s."""
+        case, rows = ["seed", *CELL], np.concatenate([self.oracle[key].rows for key in self.cells])
+        offline = self.chosen.set_index(case).rmse
+        errors = self.fits[KEYS[:-1]].take(rows).reset_index(drop=True)
+        found = offline.reindex(pd.MultiIndex.from_frame(errors[case])), self.column("rmse")[rows]
+        return errors.assign(
+            offline=ratio(found[0], self.sizes[rows], 0), oracle=ratio(found[1], self.sizes[rows], 0)
+        )
 
     @cached_property
     def by_ridge(self) -> pd.DataFrame:
@@ -121,7 +167,7 @@ class Study:
 
     @cached_property
     def methods(self) -> list[Method]:
-        return list(dict.fromkeys(zip(self.fits.features, self.fits.estimator, strict=True)))
+        return list(dict.fromkeys(key[1:3] for key in self.cells))
 
     @cached_property
     def lead(self) -> Method:
@@ -133,7 +179,7 @@ class Study:
 
     @cached_property
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys(self.fits.dataset))
+        return list(dict.fromkeys(key[3] for key in self.cells))
 
     @property
     def weaker_datasets(self) -> list[str]:
@@ -151,7 +197,7 @@ def _longest_sweep_first(record: Record) -> tuple[str, int, int]:
 
 def studies(records: Sequence[Record]) -> list[Study]:
     """One for each setting that has a finished job."""
-    settings = [dict(_flatten(record.config)) for record in records]
+    settings = [flat_settings(record) for record in records]
     values: dict[tuple[str, str], set[Any]] = {}
     for record, setting in zip(records, settings, strict=True):
         for key, value in setting.items():
@@ -159,14 +205,17 @@ def studies(records: Sequence[Record]) -> list[Study]:
     # Tasks differ in their own settings, but a page has one γ and one N.
     shared = [key for key in ("gamma", "samples") if len({setting[key] for setting in settings}) > 1]
     swept = list(dict.fromkeys([*shared, *(key for (key, _), seen in values.items() if len(seen) > 1)]))
-    groups: dict[tuple[Any, ...], list[Record]] = {}
-    for record, setting in zip(records, settings, strict=True):
-        groups.setdefault(tuple(setting.get(key) for key in swept), []).append(record)
+    groups = positions(tuple(setting.get(key) for key in swept) for setting in settings)
     return [
-        Study(dict(zip(swept, group, strict=True)), members)
+        Study(dict(zip(swept, group, strict=True)), [records[index] for index in members])
         for group, members in groups.items()
-        if any(member.outcome for member in members)
+        if any(records[index].outcome for index in members)
     ]
+
+
+def flat_settings(record: Record) -> dict[str, Any]:
+    """The settings that can change a result, by their dotted keys."""
+    return dict(_flatten(record.config))
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

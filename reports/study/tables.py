@@ -10,7 +10,7 @@ import pandas as pd
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import number, ridge_text
 from shiftlab.reports.study import chapter
-from shiftlab.reports.study.oracle import CELL, at_oracle, sd
+from shiftlab.reports.study.oracle import CELL, sd
 from shiftlab.reports.study.results import Method, Study, dataset_title, method_title, task_title
 
 MISSING = Cell("missing", style="missing")
@@ -49,7 +49,8 @@ def _row(
 
 
 def _oracle_data(study: Study) -> pd.DataFrame:
-    return at_oracle(study.by_ridge).drop(columns="rows").rename(columns={"ridge": "oracle_ridge"})
+    best = study.by_ridge.take([cell.Index for cell in study.oracle.values()])
+    return best.drop(columns="rows").rename(columns={"ridge": "oracle_ridge"})
 
 
 def _header(datasets: Sequence[str]) -> list[str]:
@@ -131,7 +132,10 @@ def comparisons(study: Study, method: Method) -> pd.DataFrame:
     data = []
     for env, dataset in product(study.envs, study.weaker_datasets):
         if summary := study.oracle.get(key := (env, *method, dataset)):
-            measured = summary.start_rmse_mean, *gap_to(study, env, dataset, study.fits.seed[summary.rows])
+            measured = (
+                summary.start_rmse_mean,
+                *gap_to(study, env, dataset, study.column("seed")[summary.rows]),
+            )
             published = _chapter_cells(chapter.COMPARISONS, chapter.WEAKER_MIXTURES, env, dataset)
             data.append((*key, summary.ridge, *measured, verdict(*measured), *published))
     columns = ["oracle_ridge", "start_rmse", "gap", "gap_se", "verdict", "chapter_rmse", "chapter_gap"]

@@ -1,17 +1,18 @@
 """How well the offline choice of λ, the verdicts and the diagnostics did, scored against the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import batched, cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from shiftlab.reports.render.drawing import COLOURS, Drawing
+from shiftlab.reports.render.chart import Axis, Chart, Line, Panel, dots
+from shiftlab.reports.render.drawing import COLOURS, MARKERS, Pen
 from shiftlab.reports.render.layout import Cell, Row, Table
-from shiftlab.reports.render.text import counted, number, plain_label, ridge_text
+from shiftlab.reports.render.text import counted, number, ridge_text
 from shiftlab.reports.study import chapter
-from shiftlab.reports.study.oracle import CELL
+from shiftlab.reports.study.oracle import positions, ratio
 from shiftlab.reports.study.results import Study, estimator_title, task_title
 
 ACCURATE = 0.1
@@ -27,70 +28,62 @@ DIAGNOSTICS = (
     "shift_constant",
     "effective_rank",
 )
-SHIPPED = "tournament (selected)"
-
-
-def _scored(study: Study) -> pd.DataFrame:
-    """The fits that have a verdict, with errors as shares of the value."""
-    fits = study.fits[study.fits.verdict.notna()]
-    sizes = {
-        (env, record.config["seed"]): np.sqrt(np.mean(outcome.true_values[1] ** 2))
-        for env in study.envs
-        for record, outcome in study.finished(env)
-    }
-    size = np.array([sizes[key] for key in zip(fits.env, fits.seed, strict=True)])
-    return fits.assign(size=size, error=(fits.rmse / size).fillna(0))
+SHIPPED, HELD_OUT = "tournament (selected)", "held-out TD error"
 
 
 def selection(study: Study) -> pd.DataFrame:
     """Each rule's RMSE over the oracle λ's, across tasks, features, mixtures and seeds."""
+    names = ["seed", "ridge", "rmse", "status", "selected", "bellman_residual"]
+    fits: Any = list(study.fits.reindex(columns=names).itertuples())
+    cases: dict[str, list[dict[Any, float]]] = {}
+    for key, rows in study.cells.items():
+        assessed = [fits[row] for row in rows if not np.isnan(fits[row].bellman_residual + fits[row].ridge)]
+        for own in positions(fit.seed for fit in assessed).values():
+            tried = [assessed[index] for index in own]
+            errors: dict[Any, float] = {fit.ridge: fit.rmse for fit in tried}
+            # Where every λ diverges there is nothing to choose.
+            if (stable := [fit for fit in tried if fit.status != "unstable"]) and study.oracle[
+                key
+            ].ridge in errors:
+                errors[SHIPPED] = next((fit.rmse for fit in tried if fit.selected), np.inf)
+                errors[HELD_OUT] = min(stable, key=lambda fit: fit.bellman_residual).rmse
+                cases.setdefault(key[2], []).append(errors | {"oracle": errors[study.oracle[key].ridge]})
     found = []
-    for estimator, fits in _scored(study).dropna(subset="ridge").groupby("estimator"):
-        cell = ["seed", *CELL]
-        oracle = fits.ridge == [study.oracle[key].ridge for key in fits[CELL].itertuples(index=False)]
-        stable = fits[fits.status != "unstable"]
-        # Where every λ diverges there is nothing to choose.
-        best = fits[oracle].set_index(cell).rmse.reindex(stable.set_index(cell).index.unique()).dropna()
-
-        def quantiles(picked: pd.DataFrame, best: Any = best, cell: Any = cell) -> list[float]:
-            ratios = (picked.set_index(cell).rmse.reindex(best.index, fill_value=np.inf) / best).fillna(1)
-            return list(np.quantile(ratios, [0.5, 0.9], method="inverted_cdf"))
-
-        if len(best):
-            fixed = {ridge: quantiles(group) for ridge, group in fits.groupby("ridge")}
-            ridge: Any = min(fixed, key=fixed.__getitem__)
-            rules = {
-                SHIPPED: quantiles(fits[fits.selected]),
-                "held-out TD error": quantiles(stable.sort_values("bellman_residual").drop_duplicates(cell)),
-                f"the best fixed λ in hindsight, {ridge_text(ridge)}": fixed[ridge],
-            }
-            found += [(estimator, rule, len(best), *ratios) for rule, ratios in rules.items()]
+    for estimator, each in sorted(cases.items()):
+        best, quantiles = [case.pop("oracle") for case in each], {}
+        for rule in {rule for case in each for rule in case}:
+            ratios = ratio([case.get(rule, np.inf) for case in each], best)
+            quantiles[rule] = tuple(np.quantile(ratios, [0.5, 0.9], method="inverted_cdf"))
+        found += [(estimator, rule, len(each), *quantiles.pop(rule)) for rule in (SHIPPED, HELD_OUT)]
+        ridge = min(sorted(quantiles), key=quantiles.__getitem__)
+        found.append(
+            (estimator, f"the best fixed λ in hindsight, {ridge_text(ridge)}", len(each), *quantiles[ridge])
+        )
     return pd.DataFrame(found, columns=["estimator", "rule", "cases", "median_ratio", "p90_ratio"])
 
 
 def verdicts(study: Study) -> pd.DataFrame:
-    fits = _scored(study)
+    inaccurate = ratio(study.column("rmse"), study.sizes, 0) > ACCURATE
+    rows = positions(zip(study.column("estimator"), study.column("verdict"), strict=True))
     return pd.DataFrame(
-        {
-            "estimator": estimator,
-            "verdict": verdict,
-            "fits": len(errors),
-            "inaccurate": (errors > ACCURATE).sum(),
-        }
-        for estimator, group in fits.groupby("estimator")
+        {"estimator": estimator, "verdict": verdict, "fits": len(own), "inaccurate": inaccurate[own].sum()}
+        for estimator in sorted({estimator for estimator, verdict in rows if verdict in VERDICTS})
         for verdict in VERDICTS
-        for errors in [group.error[group.verdict == verdict]]
+        for own in [rows.get((estimator, verdict), [])]
     )
 
 
 def correlations(study: Study) -> pd.DataFrame:
     """Among stable fits, as the rest are known to fail."""
-    fits = _scored(study).query("status != 'unstable'").dropna(subset="spectral_radius")
-    fits = fits.reindex(columns=["estimator", "size", "error", *DIAGNOSTICS])
-    fits = fits.assign(bellman_residual=fits.bellman_residual / fits["size"])
+    fits = study.fits.reindex(columns=DIAGNOSTICS).astype(float)
+    fits = fits.assign(
+        bellman_residual=fits.bellman_residual / study.sizes,
+        error=ratio(study.column("rmse"), study.sizes, 0),
+    )
+    stable = fits[(study.column("status") != "unstable") & fits.spectral_radius.notna()]
     columns = {
-        estimator: group[[*DIAGNOSTICS, "error"]].astype(float).rank().corr().error[list(DIAGNOSTICS)]
-        for estimator, group in fits.groupby("estimator")
+        estimator: group.corr("spearman").error[:-1]
+        for estimator, group in stable.groupby(study.fits.estimator)
     }
     return pd.DataFrame(columns).rename_axis("diagnostic").reset_index()
 
@@ -104,7 +97,7 @@ def tables(study: Study) -> Iterator[Table]:
         rows = [
             Row(
                 [estimator_title(each.estimator), each.rule],
-                [Cell(f"{number(ratio)}×") for ratio in each[-2:]],
+                [Cell(f"{number(times)}×") for times in each[-2:]],
             )
             for each in lines
         ]
@@ -140,10 +133,9 @@ def tables(study: Study) -> Iterator[Table]:
         yield Table("diagnostics", "What each diagnostic tells of the error", note, header, rows, data)
 
 
-def findings(study: Study) -> Iterator[str]:
-    if study.fits.verdict.isna().all():
-        return
-    lines: Any = selection(study).itertuples()
+def findings(made: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    """From the data of the tables."""
+    lines: Any = made["selection"].itertuples() if "selection" in made else []
     for each in lines:
         if each.rule == SHIPPED:
             yield (
@@ -151,12 +143,13 @@ def findings(study: Study) -> Iterator[str]:
                 f"{number(each.median_ratio)}× "
                 f"the oracle's error at the median, and {number(each.p90_ratio)}× at the 90th percentile."
             )
-    for estimator, counts in verdicts(study).groupby("estimator"):
-        assured, warned = counts.iloc[0], counts[["fits", "inaccurate"]][1:].sum()
+    lines = made["verdicts"].itertuples() if "verdicts" in made else []
+    for assured, *warned in batched(lines, len(VERDICTS), strict=True):
         yield (
-            f"Of {estimator_title(str(estimator))}'s {counted(assured.fits, 'fit')} called reliable, "
-            f"{assured.inaccurate:,} were off by more than {ACCURATE:.0%}. Of {warned.fits:,} called "
-            f"doubtful or unusable, {warned.inaccurate:,} were."
+            f"Of {estimator_title(assured.estimator)}'s {counted(assured.fits, 'fit')} called reliable, "
+            f"{assured.inaccurate:,} were off by more than {ACCURATE:.0%}. Of "
+            f"{sum(each.fits for each in warned):,} called doubtful or unusable, "
+            f"{sum(each.inaccurate for each in warned):,} were."
         )
 
 
@@ -170,27 +163,22 @@ def growth(curve: Any) -> float:
     )
 
 
-def growth_figure(study: Study) -> Iterator[Drawing]:
-    fits = study.fits[(study.fits.estimator == chapter.FQI[1]) & study.fits.spectral_radius.gt(0)]
-    if fits.empty:
+def growth_figure(study: Study) -> Iterator[Chart]:
+    rows = (study.column("estimator") == chapter.FQI[1]) & (study.column("spectral_radius") > 0)
+    points = np.array([study.column("spectral_radius")[rows], [*map(growth, study.column("curve")[rows])]])
+    measured = np.isfinite(points).all(axis=0)
+    if not measured.any():
         return
-    figure = Figure(figsize=(6.2, 3.8), layout="constrained")
-    panel = figure.subplots()
-    ends = np.array([min(fits.spectral_radius.min(), 0.99), 1, max(fits.spectral_radius.max(), 1.01)])
-    panel.plot(ends, ends.clip(1), color="#999999", linewidth=1, label="max(1, radius)")
-    for index, (env, group) in enumerate(fits.groupby("env")):
-        look: Any = {
-            "color": COLOURS[index % len(COLOURS)],
-            "marker": "os^vDP"[index % 6],
-            "s": 9,
-            "alpha": 0.7,
-        }
-        panel.scatter(
-            group.spectral_radius, group.curve.map(growth), label=plain_label(task_title(str(env))), **look
-        )
-    if ends[-1] > 3:
-        panel.set(xscale="log", yscale="log")
-    panel.set(xlabel="Spectral radius, from the moments", ylabel="Measured growth of RMSE, a round")
-    panel.legend(loc="upper left")
+    points, envs = points[:, measured], study.column("env")[rows][measured]
+    low, high = min(points.min(), 0.99), max(points.max(), 1.01)
+    pens: dict[str, Pen] = {"max(1, radius)": {"color": "#999999", "linewidth": 1}}
+    marks = [Line([low, 1, high], [1, 1, high], *pens.values())]
+    for env, colour, marker in zip(dict.fromkeys(envs), cycle(COLOURS), cycle(MARKERS)):
+        pens[task_title(env)] = pen = dots({"color": colour}, marker=marker, markersize=3, alpha=0.7)
+        marks.append(Line(points[0, envs == env], points[1, envs == env], pen))
+    across, up = (
+        Axis.between(label, low, high, high > 3) for label in ("Spectral radius", "Growth of RMSE a round")
+    )
     note = "Each dot is one FQI fit. Growth is the geometric mean over the later half of its rounds."
-    yield Drawing("growth", "FQI's error growth against the spectral radius", note, figure)
+    title = "FQI's error growth against the spectral radius"
+    yield Chart("growth", title, note, pens, [Panel("", across, up, marks)], height=280)

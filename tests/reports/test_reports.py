@@ -9,8 +9,8 @@ import pytest
 from support import CONFIG, error_line, made_up_job, shiftlab
 
 from shiftlab.reports import records
+from shiftlab.reports.build import build_report
 from shiftlab.reports.study import findings, repair, tables, trust
-from shiftlab.reports.study.build import build_report
 from shiftlab.reports.study.results import studies
 
 
@@ -102,8 +102,8 @@ def test_a_sweep_averages_only_seeds():
         [0.5, 200, 250.5],
         [0.9, 200, 290.5],
     ]
-    assert "RMSE against gamma, samples=100" in page
-    assert "RMSE against samples, gamma=0.9" in page
+    assert "Error against gamma, for each value of samples" in page
+    assert re.findall("<b>(samples = .*?)</b>", page) == ["samples = 100", "samples = 200"]
 
 
 def test_users_names_stay_text_and_the_page_needs_no_network():

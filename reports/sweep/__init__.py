@@ -1,0 +1,1 @@
+"""The front page of a sweep, or of several runs."""
