@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from shiftlab.features.scaling import standardisation
 from shiftlab.offline import Actor, FeatureMap, Transitions
 from shiftlab.offline.linear.selection import held_out_td_error
+from shiftlab.offline.scaling import standardisation
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array
 

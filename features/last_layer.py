@@ -1,8 +1,8 @@
 """The last hidden layer of the target's own Q-network, in which its Q is exactly linear."""
 
 from shiftlab.features.networks import Agent
-from shiftlab.features.scaling import with_constant
 from shiftlab.offline import FeatureMap, Policy
+from shiftlab.offline.scaling import with_constant
 
 
 def last_layer(policy: Policy) -> FeatureMap:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import nn
 
-from shiftlab.features.scaling import with_constant
 from shiftlab.offline import FeatureMap
+from shiftlab.offline.scaling import with_constant
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array
 

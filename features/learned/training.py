@@ -6,8 +6,8 @@ from torch import nn
 
 from shiftlab.features.learned.encoder import Learned, network
 from shiftlab.features.learned.objectives import OBJECTIVES, OF_PAIRS, Batch, Sizes
-from shiftlab.features.scaling import standardisation
 from shiftlab.offline import Actor, Transitions
+from shiftlab.offline.scaling import standardisation
 from shiftlab.offline.spaces import ActionSpace
 
 BATCH_ROWS = 256

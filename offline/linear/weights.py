@@ -48,7 +48,7 @@ def weigh(
     """The rows that matter to `policy`, of a sample of `max_rows` that favours play like its own."""
     rng = np.random.default_rng(seed)
     data, deviations = _sample(rows, policy, actions, max_rows, rng)
-    joined = _joined(data)
+    joined = continues(data)
     if actions.discrete:
         traces = (deviations == 0).astype(float)
         # With no action of the policy's in the logs, the coverage diagnostic has the last word.
@@ -108,7 +108,7 @@ def _sample(
     return Transitions(*held[:-2]), held[-2]
 
 
-def _joined(data: Transitions) -> Array:
+def continues(data: Transitions) -> Array:
     """Whether each row goes on from the one before."""
     same_state = np.isclose(data.next_observations[:-1], data.observations[1:], rtol=1e-4, atol=1e-6)
     return np.append(False, same_state.all(axis=1) & ~data.terminated[:-1] & ~data.starts[1:])

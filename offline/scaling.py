@@ -1,4 +1,4 @@
-"""What the feature maps do to their inputs and outputs."""
+"""What feature maps and networks do to their inputs and outputs."""
 
 import numpy as np
 
