@@ -12,7 +12,13 @@ from shiftlab.pipeline.cli.logs import add_reading, reading
 def add(command: Command) -> None:
     parser = command("evaluate", "estimate your own policies' values from your own logs")
     add = parser.add_argument
-    add("--policy", action="append", required=True, metavar="ZIP", help="an SB3 zip; repeat to rank several")
+    add(
+        "--policy",
+        action="append",
+        required=True,
+        metavar="FILE",
+        help="an SB3 zip, an ONNX file or FILE.py:FUNCTION; repeat to rank several",
+    )
     add(
         "--data",
         action="append",

@@ -12,8 +12,9 @@ from shiftlab.offline.spaces import ActionSpace, Box
 from shiftlab.offline.transitions import Array, Transitions
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.policies import sources
+from shiftlab.pipeline.policies.answers import as_policy
 from shiftlab.pipeline.policies.candidates import Candidate, Rebounded, implied_actions, is_bounded
-from shiftlab.pipeline.policies.functions import Function, as_policy
+from shiftlab.pipeline.policies.functions import Function
 from shiftlab.pipeline.policies.spaces import alike, check_action_count
 from shiftlab.pipeline.readers.columns import ReadOptions
 from shiftlab.pipeline.readers.episodes import Log
@@ -102,7 +103,7 @@ def gather(
                 made, notes = act if act.actions == actions else Rebounded(act, actions), []
         if stochastic and not made.samples:
             notes.append("it does not sample, so --stochastic changes nothing")
-        subjects.append(Subject(name, made, name if each.unchecked else None, notes))
+        subjects.append(Subject(name, made, name if each.unchecked else None, [*each.notes, *notes]))
     return Inputs(subjects, [log for _, log in logs], rows, np.concatenate(starts))
 
 

@@ -33,6 +33,7 @@ class Candidate:
     network: bool = False
     encoding: Encoding | None = None
     unchecked: Callable[[Transitions], None] | None = None
+    notes: Sequence[str] = ()
 
     def normalized(self, normalizer: Normalizer | None) -> Candidate:
         if normalizer is None:

@@ -1,5 +1,6 @@
 """Objects from other libraries, recognised by their classes' names so that none need be imported."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ import torch
 
 from shiftlab.features.networks import Agent
 from shiftlab.offline.policies import Policy
+from shiftlab.offline.spaces import Discrete
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.policies.architectures import build_agent, check_kind
@@ -20,6 +22,7 @@ from shiftlab.pipeline.policies.observations import IMAGES, RECURRENT, Entry, La
 from shiftlab.pipeline.policies.spaces import read_actions
 
 COMPARED_ROWS = 1000
+AS_DETERMINISTIC = "it is called with deterministic=True; give stochastic=True to value what it samples"
 
 
 def from_object(given: Any, probe: Array, stochastic: bool, normalized: bool) -> Candidate:
@@ -28,7 +31,11 @@ def from_object(given: Any, probe: Array, stochastic: bool, normalized: bool) ->
         return Candidate(given, getattr(given, "observation_size", None), given.actions)
     model, stochastic = owner(given, stochastic)
     if _is(model, "BaseAlgorithm", "stable_baselines3") or _is(model, "BasePolicy", "stable_baselines3"):
-        return _sb3(model, probe, stochastic, normalized)
+        found = _sb3(model, probe, stochastic, normalized)
+        # Called bare, `predict` would sample.
+        return (
+            replace(found, notes=[AS_DETERMINISTIC]) if inspect.ismethod(given) and not stochastic else found
+        )
     if _is(model, "LearnableBase", "d3rlpy"):
         return _d3rlpy(model, stochastic)
     if isinstance(given, torch.nn.Module):
@@ -111,7 +118,8 @@ def _d3rlpy(algorithm: Any, stochastic: bool) -> Candidate:
         entries = list(layout.split(observations.astype(np.float32)).values())
         return method(entries if several else entries[0])
 
-    return Candidate(predict, layout.size)
+    discrete = algorithm.get_action_type().name == "DISCRETE"
+    return Candidate(predict, layout.size, Discrete(algorithm.action_size) if discrete else None)
 
 
 def _module(module: torch.nn.Module) -> Callable[[Array], Any]:

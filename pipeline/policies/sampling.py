@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +19,14 @@ def choose(probabilities: Array, draws: Array) -> Array:
     """The column in which each row's draw from [0, 1) falls."""
     totals = probabilities.cumsum(axis=1, dtype=float)
     return np.asarray((totals[:, :-1] <= draws[:, None] * totals[:, -1:]).sum(axis=1))
+
+
+def normal_logs(actions: Array, mean: Array, sd: Array, low: Any = -np.inf, high: Any = np.inf) -> Array:
+    """Each coordinate's log density. Draws are clipped, so at a bound it is the log of the tail's mass."""
+    noise = (np.clip(actions, low, high) - mean) / sd
+    tails = special.log_ndtr(np.where(actions <= low, noise, -noise))
+    inside = -(noise**2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
+    return np.where(np.equal(low, high), 0, np.where((actions <= low) | (actions >= high), tails, inside))
 
 
 @dataclass(frozen=True)
@@ -60,16 +69,11 @@ class Gaussian(Agent):
     def log_probabilities(self, observations: Array, actions: Array) -> Array:
         mean, sd = self._moments(observations)
         (low, high), actions = self._bounds, np.asarray(actions, float)
-        free = high > low
-        unit = self._scaled(actions).clip(-EDGE, EDGE)
-        noise = ((np.arctanh(unit) if self.squashed else actions.clip(low, high)) - mean) / sd
-        logs = -(noise**2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
-        if self.squashed:
-            logs -= np.log((1 - unit**2) * np.where(free, high - low, 1) / 2)
-        else:
-            tails = special.log_ndtr(np.where(actions <= low, noise, -noise))
-            logs = np.where((actions <= low) | (actions >= high), tails, logs)
-        return np.asarray(logs[:, free].sum(axis=1))
+        if not self.squashed:
+            return np.asarray(normal_logs(actions, mean, sd, low, high).sum(axis=1))
+        unit, free = self._scaled(actions).clip(-EDGE, EDGE), high > low
+        slopes = (1 - unit**2) * np.where(free, high - low, 1) / 2
+        return np.asarray((normal_logs(np.arctanh(unit), mean, sd) - np.log(slopes))[:, free].sum(axis=1))
 
     def _moments(self, observations: Array) -> tuple[Array, Array]:
         hidden = self.actor.hidden(self.inputs(observations))

@@ -3,8 +3,13 @@
 import os
 import re
 import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from shiftlab.offline.transitions import Array
@@ -34,7 +39,7 @@ def load(source: Any, statistics: Any, stochastic: bool) -> Any:
     """What a path holds, so that a bad file is refused before the logs are read. Objects pass through."""
     if not isinstance(source, str | os.PathLike):
         return source
-    if match := re.fullmatch(r"(.+\.py):(\w+)", os.fspath(source)):
+    if match := re.fullmatch(r"(.+\.py):([\w.]+)", os.fspath(source)):
         with about(match[0]):
             return _defined_in(Path(match[1]).expanduser(), match[2])
     path = Path(source).expanduser()
@@ -71,12 +76,29 @@ def candidate(loaded: Any, statistics: Any, stochastic: bool, probe: Array) -> C
 def _defined_in(path: Path, name: str) -> Any:
     if not path.is_file():
         raise InputError("no such file")
-    allow_local_imports(path.parent)
     try:
-        # Run afresh each time: an import would keep serving a file that has since been edited.
-        defined = runpy.run_path(str(path))
+        with _importing_from(path.parent.absolute()):
+            # Run afresh each time: an import would keep serving a file that has since been edited.
+            defined = SimpleNamespace(runpy.run_path(str(path)))
     except (Exception, SystemExit) as error:
         raise InputError(" ".join(f"the file raises {type(error).__name__}: {error}".split())) from error
-    if name not in defined:
-        raise InputError(f"the file defines no {name}")
-    return defined[name]
+    try:
+        return attrgetter(name)(defined)
+    except AttributeError:
+        raise InputError(f"the file defines no {name}") from None
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """The folder's own modules are then forgotten, as the next policy's folder may hold their namesakes."""
+    known = set(sys.modules)
+    allow_local_imports(folder)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - known:
+            own, file = folder / name.partition(".")[0], getattr(sys.modules[name], "__file__", None)
+            if Path(str(file)).with_suffix("").is_relative_to(own) if file else own.is_dir():
+                del sys.modules[name]

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from shiftlab.pipeline.store.artifacts import MANIFEST, Artifact, Content, digest, digest_of, write_json
-from shiftlab.pipeline.store.leases import lease
 from shiftlab.pipeline.config.provenance import reads_behind
 from shiftlab.pipeline.errors import InputError, NotStoredError
 from shiftlab.pipeline.folders import drafted, locked
+from shiftlab.pipeline.store.artifacts import MANIFEST, Artifact, Content, digest, digest_of, write_json
+from shiftlab.pipeline.store.leases import lease
 
 FORMAT = 1
 

@@ -8,9 +8,11 @@ import pytest
 import torch
 from models import policy_of, subjects
 from numpy.random import default_rng
+from scipy import stats
 
 from shiftlab.offline import Box, Discrete
 from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.simulators.task import Task
 
 SEEN = np.float32(default_rng(0).normal(size=(200, 2)))
 MANY = SEEN.repeat(100, axis=0)
@@ -93,6 +95,39 @@ def test_probabilities_give_log_probabilities():
     assert set(policy(np.abs(MANY), default_rng(0))) == {0, 1}
 
 
+def test_torch_distributions_give_log_probabilities():
+    coin = policy_of(COINS["distribution"], SEEN, [0, 1])
+    assert np.exp(coin.log_probabilities(SEEN[:2], np.array([1, 0]))) == pytest.approx([0.3, 0.7])
+
+    def normal(seen):
+        return torch.distributions.Normal(torch.tensor(seen[:, 0]), 3)
+
+    seen, actions = np.float32(default_rng(0).normal(size=(3, 3))), np.float32([[-2], [0.5], [2]])
+    law = stats.norm(seen[:, 0], 3)
+    free, held = (policy_of(normal, seen, [0.5], task=task) for task in (None, Task("Pendulum-v1")))
+    assert free.log_probabilities(seen, actions) == pytest.approx(law.logpdf(actions[:, 0]), rel=1e-5)
+    expected = [law.logcdf(-2)[0], law.logpdf(0.5)[1], law.logsf(2)[2]]
+    assert held.log_probabilities(seen, actions) == pytest.approx(expected, rel=1e-5)
+    drawn = held(seen[:1].repeat(5000, axis=0), default_rng(0))
+    assert np.mean(drawn == -2) == pytest.approx(law.cdf(-2)[0], abs=0.02)
+    shaken = policy_of(lambda seen, rng: normal(rng.normal(seen)), seen, [0.5])
+    assert shaken.log_probabilities(seen, actions) is None
+
+
+def test_a_function_is_asked_within_the_logs_range_only_where_it_has_no_answer():
+    seen = np.float32(np.linspace([-1, 0], [1, 1], 50))
+    policy = policy_of(lambda seen: np.arccos(seen[:, 0]) + seen[:, 1], seen, [0.5])
+    assert policy(np.float32([[-1.01, 0], [1, 7]]))[:, 0] == pytest.approx([np.pi, 7])
+
+
+def test_a_table_is_read_at_the_nearest_whole_state():
+    table = np.array([3, 0, 2, 1])
+    policy = policy_of(lambda seen: table[seen.squeeze().astype(int)], np.arange(40.0)[:, None] % 4, [0])
+    assert policy(np.float32([[0.99], [1.7], [4.2]])).tolist() == [0, 2, 1]
+    assert policy(np.float32([[2]])).tolist() == [2]
+    assert policy(np.zeros((0, 1))).tolist() == []
+
+
 def test_a_function_may_change_its_input_and_reuse_its_output():
     answers = np.zeros(len(SEEN), int)
 
@@ -135,6 +170,8 @@ def test_bounds_from_the_logs_do_not_hold_a_function_back():
         (lambda seen: ["left"] * len(seen), [0, 1], "not a row of numbers for each"),
         (lambda seen: (seen, seen), SEEN, "tuple"),
         (lambda seen: np.nan * seen, SEEN, "NaN"),
+        (lambda seen: seen[:, 0] > seen[:, 0].mean(), [0, 1], "others in the batch"),
+        (lambda seen: (seen - seen.mean(axis=0)) / seen.std(axis=0), SEEN, "others in the batch"),
         (np.abs, [0, 1], "not probabilities"),
         (sign, [0, 10**9], "the action 1,000,000,000 is past the limit of 4,096"),
         (lambda seen: 10**9 * sign(seen), [0, 1], "past the limit"),

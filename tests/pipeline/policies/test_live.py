@@ -34,6 +34,7 @@ def test_a_model_its_predict_and_its_zip_are_one_policy(algorithm):
     for each in found:
         assert np.array_equal(each.policy(SEEN), model.predict(SEEN, deterministic=True)[0])
     assert [each.name for each in found[1:3]] == [f"{algorithm} (policy 2)", f"{algorithm} (policy 3)"]
+    assert [bool(each.notes) for each in found] == [False, False, True, False, False]
     assert found[1].policy.has_q_network == (algorithm == "DQN")
 
 
@@ -106,6 +107,7 @@ def test_d3rlpy_algorithms():
     discrete.create_impl((3,), 4)
     continuous.create_impl((3,), 1)
     assert np.array_equal(policy_of(discrete, SEEN, [0, 3])(SEEN), discrete.predict(SEEN))
+    assert policy_of(discrete, 0 * SEEN, [0]).actions == Discrete(4)
     np.testing.assert_allclose(policy_of(continuous.predict, SEEN, [0.5])(SEEN), continuous.predict(SEEN))
     same = SEEN[:1].repeat(4000, axis=0)
     ours = policy_of(continuous, SEEN, [0.5], stochastic=True)(same, default_rng(0))

@@ -54,6 +54,18 @@ def test_an_sb3_policy_acts_as_its_zip(env):
     np.testing.assert_allclose(ours.policy(seen), theirs.policy(seen), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("function", "freed"),
+    [(torch.tanh, True), (lambda seen: seen - seen.mean(), False), (lambda seen: seen.reshape(1, 3), False)],
+)
+def test_a_fixed_batch_is_freed_only_if_the_answers_stay(function, freed):
+    policy = policy_of(export(Wrapped(function), torch.zeros(1, 3)), SEEN, SEEN)
+    np.testing.assert_allclose(
+        policy(SEEN), [function(row[None])[0] for row in torch.tensor(SEEN)], atol=1e-6
+    )
+    assert (policy.function.function.batch is None) == freed
+
+
 def test_several_inputs_are_a_dict_by_sorted_name():
     module = Wrapped(lambda wind, goal: wind[:, :1] - 10 * goal)
     path = export(module, torch.zeros(1, 2), torch.zeros(1, 1), input_names=["wind", "goal"])

@@ -70,6 +70,17 @@ def test_a_function_in_a_file_is_read_afresh_and_imports_from_beside_it(monkeypa
         assert np.array_equal(policy_of("mine/policy.py:act", SEEN, [0.5])(SEEN)[:, 0], 2 * SEEN[:, column])
 
 
+def test_policies_in_two_folders_keep_their_own_modules(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for gain in (2, 3):
+        Path(f"run{gain}/parts").mkdir(parents=True)
+        Path(f"run{gain}/parts/gain.py").write_text(f"GAIN = {gain}")
+        Path(f"run{gain}/actor.py").write_text("from parts.gain import GAIN\nact = lambda seen: GAIN * seen")
+        Path(f"run{gain}/policy.py").write_text("import actor")
+    found = subjects(["run2/policy.py:actor.act", "run3/policy.py:actor.act"], SEEN, SEEN)
+    assert np.array_equal([each.policy(SEEN) for each in found], [2 * SEEN, 3 * SEEN])
+
+
 @pytest.mark.parametrize(
     ("given", "words"),
     [

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from shiftlab.pipeline.store.artifacts import Content
-from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.store.build import Recipe, Store
 from shiftlab.offline import Transitions
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.store.artifacts import Content
+from shiftlab.pipeline.store.build import Recipe, Store
 from shiftlab.pipeline.store.formats import Shards, save_transitions
 from shiftlab.pipeline.store.inventory import prune
 
