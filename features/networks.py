@@ -120,9 +120,9 @@ class Encoding:
 class Agent(Policy):
     """A deterministic policy, with its critics if it has any.
 
-    For discrete actions `actor` scores each one (each choice of each part, if they have parts), and
-    `values_actions` says that the scores are Q-values. Otherwise its output, cut to ±`output_limit`,
-    passes through tanh if `squashed` and is clipped to the bounds if not.
+    For discrete actions `actor` scores each choice of each part, or with `values_actions` gives
+    each whole action's Q-value. Otherwise its output, cut to ±`output_limit`, passes through tanh if
+    `squashed` and is clipped to the bounds if not.
     """
 
     actor: Network
@@ -161,7 +161,8 @@ class Agent(Policy):
 
     @cached_property
     def _parts(self) -> tuple[int, ...]:
-        return getattr(self.actions, "nvec", (self.actions.size,))
+        whole = (self.actions.size,)
+        return whole if self.values_actions else getattr(self.actions, "nvec", whole)
 
     def _by_part(self, scores: Array) -> list[Array]:
         return [scores[:, first:stop] for first, stop in pairwise(accumulate(self._parts, initial=0))]

@@ -46,7 +46,8 @@ def _missing(config: Config) -> Iterator[tuple[Hashable, str, int, int]]:
     row = 4 * (facts.observation_size + (2 if facts.actions.discrete else facts.actions.size)) + 13
     if not (config.env.checkpoint or targets.chosen(config)) and _lacks(lambda: experiment.checkpoints):
         algorithm = training_plan(job).algorithm
-        yield config.train, STEPS, algorithm.steps, row * min(algorithm.steps, algorithm.buffer_size)
+        encoded = row + 4 * (facts.observations.inputs - facts.observation_size)
+        yield config.train, STEPS, algorithm.steps, encoded * min(algorithm.steps, algorithm.buffer_size)
     if "truth" in stages and _lacks(lambda: experiment.truths):
         yield (config.train, config.truth, config.gamma), TRUTHS, 1, 0
     for segment in {each for parts in experiment.segments.values() for each in parts}:

@@ -30,8 +30,10 @@ from shiftlab.pipeline.experiment.stages import Experiment
 from shiftlab.pipeline.experiment.train import training_plan
 from shiftlab.pipeline.folders import Output, claim, drafted
 from shiftlab.pipeline.policies.saved import load_agent, save_agent
+from shiftlab.pipeline.policies.spaces import MultiDiscrete
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.runs.run import installed_versions
+from shiftlab.pipeline.simulators.flat import vectors
 from shiftlab.pipeline.simulators.rollouts import mean_return
 from shiftlab.pipeline.store.artifacts import Content, write_json
 from shiftlab.pipeline.store.formats import Shards
@@ -110,12 +112,11 @@ def _write_targets(experiment: Experiment, overrides: Sequence[str], folder: Pat
 
 
 def _write_minari(experiment: Experiment, dataset: str, folder: Path, name: str) -> None:
-    env = experiment.job.task.make()
-    size = experiment.job.task.facts.observation_size
+    task = experiment.job.task
     folder.mkdir()
-    space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
+    spaces = vectors(task.facts.observation_size), task.make().action_space
     # Minari cannot measure a dataset whose path is relative.
-    storage = MinariStorage.new(folder.resolve() / "data", space, env.action_space, env.spec)
+    storage = MinariStorage.new(folder.resolve() / "data", *spaces, task.original().spec)
     name = re.sub(r"[^\w-]", "_", name)
     identifier = name if re.search(r"-v\d+$", name) else f"{name}-v0"
     storage.update_metadata(
@@ -146,10 +147,13 @@ def sb3_model(experiment: Experiment) -> DQN | TD3:
     job = experiment.job
     if job.config.env.checkpoint:
         raise InputError(f"env.checkpoint: the target is already a zip, {job.config.env.checkpoint}")
-    agent, env = load_agent(experiment.policy("target").path), job.task.make()
+    if isinstance(job.task.facts.actions, MultiDiscrete):
+        raise InputError("env: SB3's DQN takes no multi-discrete actions; `export targets` keeps this policy")
+    agent, env = load_agent(experiment.policy("target").path), job.task.original()
     hidden = tuple(len(bias) for _, bias in agent.actor.layers[:-1])
     arguments = replace(training_plan(job), device="cpu", hidden=hidden).sb3_arguments(env)
-    model = (DQN if agent.values_actions else TD3)("MlpPolicy", env, **arguments)
+    kind = "MultiInputPolicy" if isinstance(env.observation_space, gym.spaces.Dict) else "MlpPolicy"
+    model = (DQN if agent.values_actions else TD3)(kind, env, **arguments)
     weights: dict[str, Tensor] = {}
     for lag in ("", "_target"):
         weights |= agent.actor.weights(f"q_net{lag}.q_net" if agent.values_actions else f"actor{lag}.mu")

@@ -9,10 +9,13 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from shiftlab.offline.spaces import ActionSpace, Box, Discrete
+from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.config.plugins import allow_local_imports
-from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.errors import InputError, about
+from shiftlab.pipeline.policies.observations import Layout
+from shiftlab.pipeline.policies.spaces import read_actions
+from shiftlab.pipeline.simulators.flat import flat_actions, flat_observations, layout_of
 from shiftlab.pipeline.simulators.identity import customisation, is_stock
 from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 
@@ -41,6 +44,10 @@ class Task:
     max_steps: int | None = None
 
     def make(self, limited: bool = True) -> gym.Env[Any, Any]:
+        """With flat observations and actions."""
+        return flat_actions(flat_observations(self.original(limited)))
+
+    def original(self, limited: bool = True) -> gym.Env[Any, Any]:
         allow_local_imports()
         steps = self.max_steps if limited else -1
         with quiet_mujoco():
@@ -54,34 +61,30 @@ class Task:
     @cached_property
     def facts(self) -> TaskFacts:
         try:
-            env = self.make()
+            env = self.original()
         except (gym.error.Error, ImportError, TypeError, OSError) as error:
             raise InputError(f"Gymnasium cannot make {self.id!r}: {error}") from error
-        space = env.observation_space
-        if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
-            raise InputError(f"{self.id} observes {space}; only vectors are supported")
+        with about(self.id):
+            observations, actions = layout_of(env.observation_space), read_actions(space := env.action_space)
+            if isinstance(space, gym.spaces.Box) and not (len(space.shape) == 1 and space.is_bounded()):
+                raise InputError(f"continuous actions must be a bounded vector; got {space}")
         assert env.spec is not None
-        actions = action_space(env.action_space)
-        return TaskFacts(space.shape[0], actions, env.spec.max_episode_steps)
+        return TaskFacts(observations, actions, env.spec.max_episode_steps)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What a simulated result depends on."""
         versions = {name: version(name) for name in ("gymnasium", "mujoco")}
-        own = customisation(self.id, dict(self.kwargs), self.make())
+        own = customisation(self.id, dict(self.kwargs), self.original())
         return {"id": self.id, "kwargs": self.kwargs, **own, **versions}
 
 
 @dataclass(frozen=True)
 class TaskFacts:
-    observation_size: int
+    observations: Layout
     actions: ActionSpace
     time_limit: int | None
 
-
-def action_space(space: gym.Space[Any]) -> ActionSpace:
-    if isinstance(space, gym.spaces.Discrete) and space.start == 0:
-        return Discrete(int(space.n))
-    if isinstance(space, gym.spaces.Box) and len(space.shape) == 1 and space.is_bounded():
-        return Box(tuple(space.low.tolist()), tuple(space.high.tolist()))
-    raise InputError(f"actions must be Discrete from 0, or a bounded vector; got {space}")
+    @property
+    def observation_size(self) -> int:
+        return self.observations.size

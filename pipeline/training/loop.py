@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import TransformObservation
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
@@ -16,8 +17,9 @@ from shiftlab.features.networks import Agent, Network
 from shiftlab.pipeline.config.settings import Algorithm, Td3
 from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.policies.saved import save_agent
+from shiftlab.pipeline.simulators.flat import vectors
 from shiftlab.pipeline.simulators.quiet import quiet_mujoco
-from shiftlab.pipeline.simulators.task import Task, action_space
+from shiftlab.pipeline.simulators.task import Task, TaskFacts
 from shiftlab.pipeline.training.dqn import FastDQN
 from shiftlab.pipeline.training.resume import Replayable, load_state, save_state, saved_steps
 from shiftlab.pipeline.training.td3 import FastTD3
@@ -86,14 +88,14 @@ def checkpoint_name(step: int) -> str:
 
 def train(task: Task, plan: Plan, folder: Path, save_minutes: float, keep_state: bool) -> None:
     """Write the checkpoints into `folder`, carrying on from the state there if it has one."""
-    env = Replayable(task.make(), plan.seed)
+    env = Replayable(_encoded(task), plan.seed)
     model = plan.trainer(env)
     if saved_steps(folder / STATE):
         load_state(folder / STATE, model, env)
         log.info("train: carrying on from step %s", f"{model.num_timesteps:,}")
     elif (folder / STATE).exists():
         log.warning("%s is damaged; training from the start", folder)
-    keeper = _Keeper(model, env, plan.algorithm, folder, 60 * save_minutes)
+    keeper = _Keeper(model, env, task.facts, plan.algorithm, folder, 60 * save_minutes)
     with quiet_mujoco(timers=not task.stock):
         model.learn(plan.algorithm.steps - model.num_timesteps, keeper, reset_num_timesteps=False)
     keeper.checkpoint()
@@ -101,36 +103,50 @@ def train(task: Task, plan: Plan, folder: Path, save_minutes: float, keep_state:
         save_state(folder / STATE, model, env)
 
 
-def freeze(model: Trainer, with_critics: bool) -> Agent:
+def _encoded(task: Task) -> gym.Env[Any, Any]:
+    """As a network sees it: a discrete observation is one-hot."""
+    env, layout = task.make(), task.facts.observations
+    if encode := layout.encoding:
+        env = TransformObservation(env, lambda flat: encode(flat[None])[0], vectors(layout.inputs))
+    return env
+
+
+def freeze(model: Trainer, facts: TaskFacts, with_critics: bool) -> Agent:
     weights = model.policy.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise TrainingDivergedError(f"the networks hold NaN at step {model.num_timesteps:,}")
-    actions = action_space(model.action_space)
+    actions, encoding = facts.actions, facts.observations.encoding
 
     def network(prefix: str) -> Network:
         return Network.from_weights(weights, prefix, activation="ReLU")
 
     if isinstance(model, FastDQN):
-        return Agent(network("q_net.q_net"), actions, values_actions=True)
+        return Agent(network("q_net.q_net"), actions, values_actions=True, encoding=encoding)
     critics = (network("critic.qf0"), network("critic.qf1")) if with_critics else ()
-    return Agent(network("actor.mu"), actions, critics)
+    return Agent(network("actor.mu"), actions, critics, encoding=encoding)
 
 
 class _Keeper(BaseCallback):
     """Acts between rollouts, when the updates for all steps so far are done."""
 
     def __init__(
-        self, trainer: Trainer, env: Replayable, algorithm: Algorithm, folder: Path, save_seconds: float
+        self,
+        trainer: Trainer,
+        env: Replayable,
+        facts: TaskFacts,
+        algorithm: Algorithm,
+        folder: Path,
+        save_seconds: float,
     ) -> None:
         super().__init__()
         self.trainer, self.env, self.folder, self.save_seconds = trainer, env, folder, save_seconds
-        self.schedule = checkpoint_steps(algorithm)
+        self.facts, self.schedule = facts, checkpoint_steps(algorithm)
         self.saved_at = time.monotonic()
         self.reported = (self.saved_at, trainer.num_timesteps)
 
     def checkpoint(self) -> None:
         step = self.trainer.num_timesteps
-        agent = freeze(self.trainer, with_critics=step == self.schedule[-1])
+        agent = freeze(self.trainer, self.facts, with_critics=step == self.schedule[-1])
         with drafted(self.folder / checkpoint_name(step)) as draft:
             save_agent(draft, agent)
 

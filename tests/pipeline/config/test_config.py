@@ -84,7 +84,7 @@ def test_values_mean_what_they_say():
         ("train.steps=100", ["train.steps", "or more"]),
         ("mixtures=[{target:1,expert:1}]", ["mixtures", "expert", "random"]),
         ("env.id=Nope-v0", ["env", "Nope"]),
-        ("env.id=FrozenLake-v1", ["env", "vectors"]),
+        ("env.id=Blackjack-v1", ["env", "Tuple observations"]),
     ],
 )
 def test_a_bad_setting_gets_one_line_before_any_work(override, words, capsys):

@@ -109,7 +109,7 @@ def test_nan_in_training_is_an_error():
     model = training_plan(each).trainer(each.task.make())
     model.optimizers["critic"].values[0] = torch.nan
     with pytest.raises(loop.TrainingDivergedError):
-        loop.freeze(model, with_critics=False)
+        loop.freeze(model, each.task.facts, with_critics=False)
 
 
 def test_checkpoints_are_dense_early_and_a_longer_run_keeps_them():
