@@ -69,7 +69,7 @@ class Function:
             answers = [
                 self._ask_near(observations[rows], own) for rows in np.array_split(order, batches or 1)
             ]
-        return np.take(np.concatenate(answers), np.argsort(order), axis=0)
+        return np.asarray(np.concatenate(answers)[np.argsort(order)])
 
     def moments(self, observations: Array, rng: Generator | None = None) -> list[Array]:
         """The mean and sd of the torch Normal that it returns; empty if it returns something else."""

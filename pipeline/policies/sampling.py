@@ -26,7 +26,8 @@ def normal_logs(actions: Array, mean: Array, sd: Array, low: Any = -np.inf, high
     noise = (np.clip(actions, low, high) - mean) / sd
     tails = special.log_ndtr(np.where(actions <= low, noise, -noise))
     inside = -(noise**2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
-    return np.where(np.equal(low, high), 0, np.where((actions <= low) | (actions >= high), tails, inside))
+    logs = np.where((actions <= low) | (actions >= high), tails, inside)
+    return np.asarray(np.where(np.equal(low, high), 0, logs))
 
 
 @dataclass(frozen=True)
