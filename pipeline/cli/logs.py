@@ -1,10 +1,12 @@
 """The options that say how to read a log."""
 
 import argparse
+from dataclasses import fields
 from typing import Any
 
 from shiftlab.pipeline.cli.arguments import Command
 from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.readers.columns import CHOICES, ReadOptions
 
 
 def add(command: Command) -> None:
@@ -12,22 +14,26 @@ def add(command: Command) -> None:
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+    add = parser.add_argument_group("what a log leaves open (a refusal names the one to give)").add_argument
     add("--column", action="append", default=[], metavar="ROLE=NAMES", help="as in obs='state_*'; repeatable")
-    add(
-        "--episode-ends", choices=["terminated", "truncated"], help="what ends are where the log does not say"
-    )
+    add("--episode-ends", choices=CHOICES["episode_ends"], help="what ends are where the log does not say")
     add(
         "--time-limit",
         type=int,
         metavar="STEPS",
         help="such ends are timeouts at this length, and falls before it",
     )
+    add("--envs", type=int, metavar="N", help="rows take turns between this many environments")
+    add("--goal-flags", choices=CHOICES["goal_flags"], help="for terminal flags after which play goes on")
+    add("--starts", choices=CHOICES["starts"], help="which rows are start states")
+    add("--logged-actions", choices=CHOICES["logged_actions"], help="how continuous actions were stored")
+    add("--late-rewards", action="store_true", help="each reward stands on the row after its action")
+    add("--as-logged", action="store_true", help="believe the rows, however the state jumps")
 
 
 def reading(options: argparse.Namespace) -> dict[str, Any]:
     """The arguments of `ReadOptions`."""
     if wrong := [each for each in options.column if "=" not in each]:
         raise InputError(f"--column: must be ROLE=NAMES, as in obs='state_*'; got {wrong[0]!r}")
-    columns = dict(each.split("=", 1) for each in options.column)
-    return {"columns": columns, "episode_ends": options.episode_ends, "time_limit": options.time_limit}
+    given = vars(options) | {"columns": dict(each.split("=", 1) for each in options.column)}
+    return {each.name: given[each.name] for each in fields(ReadOptions)}

@@ -1,5 +1,6 @@
 """A table's cells as numbers."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +11,14 @@ from pyarrow import compute
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.readers.columns import FLAGS
+from shiftlab.pipeline.readers.columns import FLAGS, HINTS, VECTORS, check_width
 
 FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], "1"),
     **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], "0"),
 }
+BLANKS = ["", "NA", "N/A", "None", "null"]
+WRAPPERS = r"dtype=[\w.]+|device=\S+|(np|numpy|torch)\.\w+|array|tensor|[\[\]()]"
 
 
 def episode_numbers(labels: pd.Series[Any]) -> Array:
@@ -45,9 +48,18 @@ class Numbers:
                 self._note("point", present & (values != np.round(values)), column, name)
                 self._note("point", present, column, name)
             return values
-        if name in self.widths or (present.any() and np.ndim(column.iloc[int(present.argmax())]) > 0):
+        first = column.iloc[int(present.argmax())] if present.any() else None
+        if isinstance(first, dict):
+            return self._entries(column, present, name, role)
+        if np.ndim(first) > 0 or (first is None and name in self.widths):
             return self._lists(column, present, name)
         cells = text = column.astype("string[pyarrow]").fillna("").str.strip()
+        # A vector as Python or NumPy prints one; or bare, where two points show that it is not one number.
+        if isinstance(first, str) and re.match(r"\s*([\w.]*[\[(]|.*\.\d+[,; ]+-?\d+\.\d)", first):
+            text = text.str.replace(WRAPPERS, " ", regex=True).str.replace(r"[\s,;]+", " ", regex=True)
+            text = text.str.strip()
+            if role in VECTORS or role in HINTS:
+                return self._printed(text, cells, name)
         if role in FLAGS:
             text = text.str.lower().replace(FLAG_WORDS)
         elif "point" not in self.examples:
@@ -59,13 +71,39 @@ class Numbers:
                     "decimal comma", commas & ~text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}"), cells, name
                 )
             text = text.str.replace(",", ".")
-        text = text.str.replace("−", "-").where(~text.isin(["", "NA", "N/A", "None", "null"]))
+        return self._parsed(text, cells, name, "true or false" if role in FLAGS else "a number")
+
+    def hint(self, column: pd.Series[Any], name: str, role: str) -> Array:
+        """Like `read`, but a time may be a date, and what cannot be read is blank."""
+        if role == "time" and not pd.api.types.is_numeric_dtype(column):
+            dates = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+            if dates.notna().all():
+                return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), float)
+        try:
+            return Numbers(self.place).read(column, name, role)
+        except InputError:
+            return np.full(len(column), np.nan)
+
+    def _parsed(self, text: pd.Series[str], cells: pd.Series[str], name: str, expected: str) -> Array:
+        text = text.str.replace("−", "-").where(~text.isin(BLANKS))
         try:
             return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
         except ValueError:
             wrong = pd.to_numeric(text, errors="coerce").isna() & text.notna() & (text.str.lower() != "nan")
-            expected = "true or false" if role in FLAGS else "a number"
             raise InputError(f"{self._example(wrong, cells, name)}, which is not {expected}") from None
+
+    def _printed(self, text: pd.Series[str], cells: pd.Series[str], name: str) -> Array:
+        filled = text[~text.isin(BLANKS)]
+        words = compute.split_pattern(pa.array(filled), " ")
+        sizes = np.asarray(compute.list_value_length(words))
+        flat = pd.Series(compute.list_flatten(words), filled.index.repeat(sizes), "string[pyarrow]")
+        numbers = self._parsed(flat, cells, name, "a list of numbers")
+        return self._block(numbers, sizes, ~text.isin(BLANKS), name)
+
+    def _entries(self, column: pd.Series[Any], present: pd.Series[bool], name: str, role: str) -> Array:
+        """A dict's entries side by side, in the order of their keys."""
+        entries = pd.DataFrame(list(column[present]), column.index[present]).reindex(column.index)
+        return np.column_stack([self.read(entries[key], f"{name}.{key}", role) for key in sorted(entries)])
 
     def _lists(self, column: pd.Series[Any], present: pd.Series[bool], name: str) -> Array:
         filled = column[present]
@@ -75,15 +113,19 @@ class Numbers:
             raise InputError(f"{name} holds lists of lists; images and other grids are not supported")
         lists = pa.array(filled)
         lengths, values = np.asarray(compute.list_value_length(lists)), compute.list_flatten(lists)
-        width = self.widths.setdefault(name, int(lengths[0]))
-        if len(odd := np.flatnonzero(lengths != width)):
-            place = self.place(int(filled.index[odd[0]]))
-            raise InputError(f"{place}: {name} has {lengths[odd[0]]} numbers, and earlier rows have {width}")
         numbers = np.asarray(values)
         if numbers.dtype.kind not in "biuf":
             raise InputError(f"{name} holds lists of {values.type}, not of numbers")
-        block = np.full((len(column), width), np.nan)
-        block[present] = numbers.reshape(len(filled), width)
+        return self._block(numbers, lengths, present, name)
+
+    def _block(self, numbers: Array, lengths: Array, present: pd.Series[bool], name: str) -> Array:
+        width = self.widths.setdefault(name, int(lengths[0]))
+        check_width(name, width)
+        if len(odd := np.flatnonzero(lengths != width)):
+            place = self.place(int(present.index[present][odd[0]]))
+            raise InputError(f"{place}: {name} has {lengths[odd[0]]} numbers, and earlier rows have {width}")
+        block = np.full((len(present), width), np.nan)
+        block[present] = numbers.reshape(len(lengths), width)
         return block
 
     def check_marks(self) -> None:

@@ -1,31 +1,52 @@
-"""What a log's columns are called, and the limits on its size."""
+"""What a log's columns are called, what the user may say of them, and the limits on its size."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal
+from numbers import Integral
 
 from shiftlab.pipeline.errors import InputError
 
 MAX_ROWS = 50_000_000
 MAX_BYTES = 2**34
+MAX_WIDTH = 4096
 
+_ID, _AT, _OBS = r"(_?(ids?|idx|index|num(ber)?|no))?", r"(_?\d+)?", r"obs(ervations?)?"
+_BEHAVIOUR = r"(infos_)?((behaviou?r|logging)_(policy_)?)?(action_)?"
+# A role's later patterns count only where its earlier ones match nothing.
 NAMES = {
-    "episode": r"episodes?(_ids?)?",
-    "step": r"steps?",
-    "obs": r"obs(ervations?)?(_?\d+)?",
-    "action": r"actions?(_?\d+)?",
-    "reward": r"rewards?",
-    "next_obs": r"next_obs(ervations?)?(_?\d+)?",
-    "terminated": r"terminated|terminals?|terminations",
-    "truncated": r"truncated|timeouts?|truncations",
-    "done": r"dones?",
-    "episode_terminals": r"episode_terminals",
+    "episode": (r"episodes?(_ids?)?", rf"(episode|eps?|traj(ectory)?|rollout){_ID}"),
+    "env": (rf"env{_ID}",),
+    "step": (r"steps?", rf"(ep(isode)?_)?step{_ID}"),
+    "time": (rf"time_?steps?{_ID}", r"t|frame_index", r"time_?stamps?|time"),
+    "obs": (_OBS + _AT, rf"states?{_AT}"),
+    "action": (rf"actions?{_AT}", rf"acts?{_AT}"),
+    "reward": (r"rewards?", r"rews?"),
+    "next_obs": (rf"next_{_OBS}{_AT}", rf"(next|new)_?{_OBS}{_AT}|{_OBS}_?next{_AT}"),
+    "terminated": (r"terminated|terminals?|terminations", r"(is_?)?termina(teds?|tion|l)|terms?"),
+    "truncated": (
+        r"truncated|timeouts?|truncations",
+        r"(is_?|(infos?_)?time_?limit_)?(trunc(ateds?|ation|s)?|timed?_?outs?)",
+    ),
+    "done": (r"dones?", r"is_?done|(ep|episode)_(terminals|ends?|dones?)"),
+    "episode_start": (r"episode_?starts?|is_first|new_episode",),
+    "probability": (rf"{_BEHAVIOUR}prob(s|ability|abilities)?|propensit(y|ies)(_score)?|pscore",),
+    "log_probability": (rf"{_BEHAVIOUR}log_?p(rob(s|ability|abilities)?)?",),
 }
 VECTORS = ("obs", "action", "next_obs")
-FLAGS = ("terminated", "truncated", "done", "episode_terminals")
+ENDS = ("terminated", "truncated", "done")
+FLAGS = (*ENDS, "episode_start")
+LABELS = ("episode", "env")
+HINTS = ("time", "probability", "log_probability")
+"""Roles that a log can do without, so that what cannot be read in them is no fault."""
 REQUIRED = ("obs", "action", "reward")
+CHOICES = {
+    "episode_ends": ("terminated", "truncated"),
+    "goal_flags": ("end", "ignore"),
+    "starts": ("first-rows", "lowest-step"),
+    "logged_actions": ("raw", "scaled", "unclipped"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,16 +54,25 @@ class ReadOptions:
     """What the user says of their logs. `columns` maps a role to its names or patterns."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    episode_ends: Literal["terminated", "truncated"] | None = None
+    episode_ends: str | None = None
     time_limit: int | None = None
+    envs: int | None = None
+    goal_flags: str | None = None
+    starts: str | None = None
+    logged_actions: str | None = None
+    late_rewards: bool = False
+    as_logged: bool = False
 
     def __post_init__(self) -> None:
         if unknown := set(self.columns) - set(NAMES):
             raise InputError(f"--column: no role {min(unknown)!r}; allowed: {', '.join(NAMES)}")
-        if self.episode_ends not in (None, "terminated", "truncated"):
-            raise InputError(f"--episode-ends: must be terminated or truncated; got {self.episode_ends!r}")
-        if self.time_limit is not None and self.time_limit < 1:
-            raise InputError(f"--time-limit: must be 1 or more; got {self.time_limit}")
+        for name, given in vars(self).items():
+            flag = "--" + name.replace("_", "-")
+            if name in CHOICES and given not in (None, *CHOICES[name]):
+                raise InputError(f"{flag}: must be {' or '.join(CHOICES[name])}; got {given!r}")
+            counts = name in ("time_limit", "envs") and given is not None
+            if counts and not (isinstance(given, Integral) and int(given) >= 1):
+                raise InputError(f"{flag}: must be 1 or more, and whole; got {given!r}")
 
 
 def check_size(rows: int, size: int = 0) -> None:
@@ -52,52 +82,84 @@ def check_size(rows: int, size: int = 0) -> None:
         raise InputError(f"it holds {size / 2**30:.1f} GiB; the limit is {MAX_BYTES / 2**30:g} GiB")
 
 
-def _plain(name: str) -> str:
+def check_width(role: str, width: int) -> None:
+    if width > MAX_WIDTH:
+        raise InputError(f"{role} has {width:,} numbers a row; the limit is {MAX_WIDTH:,}")
+
+
+def plain(name: str) -> str:
     return re.sub(r"[^\w*?]+", "_", name.casefold()).strip("_")
 
 
 def match_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
     """The positions of each role's columns: by their numbers if they have any, else as they stand."""
-    plain = list(map(_plain, names))
+    simple = list(map(plain, names))
 
     def ordered(found: list[int]) -> list[int]:
-        numbers = {index: list(map(int, re.findall(r"\d+", plain[index]))) for index in found}
+        numbers = {index: list(map(int, re.findall(r"\d+", simple[index]))) for index in found}
         return sorted(found, key=numbers.__getitem__) if all(numbers.values()) else found
 
     roles = {
         role: [
             index
-            for pattern in patterns.split(",")
-            for index in ordered([at for at, name in enumerate(plain) if fnmatchcase(name, _plain(pattern))])
+            for pattern in filter(None, map(plain, patterns.split(",")))
+            for index in ordered([at for at, name in enumerate(simple) if fnmatchcase(name, pattern)])
         ]
         for role, patterns in given.items()
     }
     taken = {index for found in roles.values() for index in found}
-    for role, pattern in NAMES.items():
+    free = [at for at in range(len(names)) if at not in taken]
+    for role, patterns in NAMES.items():
         # One --column can then serve several files, of which only some need it.
-        if not roles.get(role):
-            roles[role] = ordered(
-                [at for at, name in enumerate(plain) if at not in taken and re.fullmatch(pattern, name)]
-            )
+        if roles.get(role) or given.get(role) == "":
+            continue
+        tiers = ([at for at in free if re.fullmatch(pattern, simple[at])] for pattern in patterns)
+        roles[role] = ordered(next(filter(None, tiers), []))
+        if not roles[role] and role in VECTORS:
+            # A dict's entries, as `obs.goal` or `obs/goal`.
+            entries = (at for at in free if re.match(rf"({patterns[0]})[./]", names[at].casefold()))
+            roles[role] = sorted(entries, key=names.__getitem__)
+        if role in HINTS and len(roles[role]) > 1:
+            roles[role] = []
+    following = _following(simple, roles["obs"])
+    if following and ("next_obs" not in given or set(following) == set(roles["next_obs"])):
+        roles["next_obs"] = following
+    if roles["step"]:
+        roles["time"] = []
     return {role: found for role, found in roles.items() if found}
 
 
-def find_roles(
-    names: Sequence[str], given: Mapping[str, str], required: Sequence[str]
-) -> dict[str, list[int]]:
+def _following(names: Sequence[str], observed: Sequence[int]) -> list[int]:
+    """The columns named after the observation's, in its order."""
+    places = {name: at for at, name in enumerate(names)}
+    for form in ("next_{}", "{}_next", "next{}", "new_{}"):
+        if None not in (found := [places.get(form.format(names[at])) for at in observed]):
+            return found  # type: ignore[return-value]
+    return []
+
+
+def find_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
     roles = match_roles(names, given)
-    if missing := [role for role in required if role not in roles]:
+    if missing := [role for role in REQUIRED if role not in roles]:
         shown = ", ".join(repr(name) for name in names[:20]) + (", …" if len(names) > 20 else "")
         raise InputError(
             f"no column for {', '.join(missing)} among {shown}; name yours with --column {missing[0]}=NAME"
         )
-    used = [_plain(names[index]) for found in roles.values() for index in found]
+    used = [plain(names[index]) for found in roles.values() for index in found]
     if len(set(used)) < len(used):
         raise InputError(f"the column {max(used, key=used.count)!r} appears or is matched twice")
     for role, found in roles.items():
+        check_width(role, len(found))
         if len(found) > 1 and role not in VECTORS:
             raise InputError(
                 f"{' and '.join(repr(names[index]) for index in found)} could each be {role}; "
                 f"choose with --column {role}=NAME"
             )
     return roles
+
+
+def role_names(names: Sequence[str], roles: Mapping[str, Sequence[int]]) -> dict[str, list[str]]:
+    """Each role's columns by name, and the rest under "unused"."""
+    used = {index for found in roles.values() for index in found}
+    named = {role: [names[index].strip() for index in found] for role, found in roles.items()}
+    return named | {"unused": [name for at, name in enumerate(names) if at not in used and name.strip()]}

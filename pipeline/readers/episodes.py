@@ -1,38 +1,41 @@
-"""From a file's columns to transitions: the one place that decides where episodes end, and how."""
+"""From any reader's columns to transitions: order the rows, find the episodes, and check the result."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from shiftlab.offline.transitions import Array, Transitions
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.readers.columns import FLAGS, VECTORS, ReadOptions, check_size
+from shiftlab.pipeline.readers import checks
+from shiftlab.pipeline.readers.columns import ENDS, FLAGS, ReadOptions
+from shiftlab.pipeline.readers.ends import folded, repaired, with_ends
+from shiftlab.pipeline.readers.motion import breaks
+from shiftlab.pipeline.readers.order import chained, in_order
+from shiftlab.pipeline.readers.rows import (
+    Rows,
+    after,
+    any_across,
+    any_in,
+    before,
+    edges,
+    lengths,
+    positions,
+    sample,
+    shaped,
+    spread,
+)
 
-
-@dataclass(frozen=True)
-class Rows:
-    """Columns by role, with NaN for a blank. `place` words a row as the file's owner knows it."""
-
-    columns: Mapping[str, Array]
-    place: Callable[[int], str] = lambda row: f"row {row}"
-
-    def __getitem__(self, kept: Array) -> Self:
-        columns = {role: column[kept] for role, column in self.columns.items()}
-        # Closing over `self` would keep the old columns alive.
-        place = self.place
-        return type(self)(columns, lambda row: place(int(kept[row])))
-
-    def refuse(self, wrong: Array, problem: str) -> None:
-        if wrong.any():
-            raise InputError(f"{self.place(int(np.argwhere(wrong)[0, 0]))}: {problem}")
+UNKNOWN_AGE = 2**31
 
 
 @dataclass(frozen=True)
 class Log:
-    """Usable transitions; and of all logged steps, their rewards and ages, and how many had no next state."""
+    """Usable transitions; and of the episodes logged from their start, every step's reward and age.
+
+    `dropped` rows had no next state. `notes` has a line for each repair, and `checks` one for each
+    test passed. `actions` says how they were logged, and is None where the log leaves that open.
+    """
 
     transitions: Transitions
     starts: Array
@@ -41,214 +44,254 @@ class Log:
     dropped: int
     cut_short: int
     place: Callable[[int], str]
-    notes: Sequence[str] = ()
+    names: Mapping[str, Sequence[str]]
+    notes: Sequence[str]
+    checks: Sequence[str]
+    actions: str | None = "raw"
 
 
 def link(rows: Rows, options: ReadOptions) -> Log:
-    rows = _in_order(_shaped(rows))
-    columns = rows.columns
-    observations, given_next = columns["obs"], columns.get("next_obs")
-    # A row with no action and no reward holds only its episode's final observation.
-    acts = ~(np.isnan(columns["reward"]) & np.isnan(columns["action"]).all(axis=1))
-    flags = _check_values(rows, acts)
-    last = _last_rows(rows, flags, acts, options)
-    rows.refuse(~acts & ~last, "the action and reward are blank or NaN, and it is not its episode's last row")
-    episodes = np.cumsum(last) - last
-    ages = np.arange(len(last)) - np.flatnonzero(np.append(True, last[:-1]))[episodes]
-    if columns.keys() >= {"episode", "step"}:
-        ages = (columns["step"] - columns["step"].min()).astype(np.int64)
-    joined = np.append(~last[:-1] & (np.diff(ages) == 1), False)
-    final_step = acts & (last | np.append(~acts[1:], False))
-    terminated = _terminations(rows, flags, acts, joined, final_step, ages, options)
-
-    stated = np.zeros_like(joined)
-    if given_next is not None:
-        stated |= np.isfinite(given_next).all(axis=1)
-        rows.refuse(
-            acts & ~stated & ~(final_step & np.isnan(given_next).all(axis=1)),
-            "next_obs is blank, NaN or infinite",
-        )
-        if "step" not in columns and (broken := joined & _breaks(columns)).sum() > joined.sum() / 2:
-            rows.refuse(broken, "next_obs is not the next row's obs; rows out of order need a `step` column")
-    elif not joined.any():
-        rows.refuse(~last, "no row's step is followed by the next; `step` must count in ones")
-    # A terminal step needs no next state, and dropping it would hide every fall.
-    kept = np.flatnonzero(acts & (joined | stated | terminated))
-    if len(kept) == 0:
-        raise InputError("no row has a next state")
-    following = observations[kept + joined[kept]]
-    if given_next is not None:
-        np.copyto(following, given_next[kept], where=stated[kept, None])
-    actions, rewards = columns["action"][kept], columns["reward"][kept]
-    counted = acts & np.isin(episodes, episodes[ages == 0])
-    place = rows.place
-    return Log(
-        Transitions(observations[kept], actions, rewards, following, terminated[kept], episodes[kept]),
-        starts=observations[acts & (ages == 0)],
-        rewards=columns["reward"][counted],
-        ages=ages[counted],
-        dropped=int(acts.sum()) - len(kept),
-        cut_short=int((counted & final_step & ~terminated).sum()),
-        place=lambda row: place(int(kept[row])),
-    )
+    rows = _with_whole_steps(in_order(shaped(rows), options), options)
+    if "next_obs" in rows and not (options.as_logged or ("episode" in rows and "step" in rows)):
+        rows = chained(rows)
+    rows = repaired(with_ends(rows, options), options)
+    if options.late_rewards and "late" not in rows:
+        rows = folded(rows.having(reward=np.roll(rows["reward"], -1)), rows["last"], ~rows["last"])
+    if not options.as_logged:
+        checks.check_values(rows)
+        if "next_obs" not in rows and not options.late_rewards:
+            checks.check_rewards(rows)
+        rows = checks.with_steps_checked(rows)
+    return _log(rows, _ages(rows, options), options)
 
 
-def _shaped(rows: Rows) -> Rows:
-    """Vectors as (n, k) and the rest as (n,), whether they came as (n,) or (n, 1)."""
-    shaped: dict[str, Array] = {}
-    count = len(np.atleast_1d(rows.columns["reward"]))
-    check_size(count)
-    if count == 0:
-        raise InputError("there are no rows")
-    for role, column in rows.columns.items():
-        if column.ndim == 0 or len(column) != count:
-            raise InputError(f"{role} has shape {column.shape}, and reward has {count:,} rows")
-        if column.ndim > 2 or (role not in VECTORS and column.size != count):
-            raise InputError(f"{role} has shape {column.shape}; images and other grids are not supported")
-        if role == "episode":
-            shaped[role] = column.reshape(count)
-        elif column.dtype.kind not in "biuf":
-            raise InputError(f"{role} holds {column.dtype} values, not numbers")
+def _with_whole_steps(rows: Rows, options: ReadOptions) -> Rows:
+    """Every row with all its values and with boolean flags; and `broken`, if next observations are stated."""
+    if not np.isfinite(rows["obs"]).all():
+        rows.refuse(~np.isfinite(rows["obs"]), "obs is blank, NaN or infinite")
+    last = edges(rows, "episode", "env")
+    blanks = {"action": np.isnan(rows["action"][:, 0]), "reward": np.isnan(rows["reward"])}
+    blanks["action"][blanks["action"]] = np.isnan(rows["action"][blanks["action"]]).all(axis=1)
+    if "episode" not in rows:
+        last |= blanks["action"] | (blanks["reward"] & ~after(blanks["action"], first=True))
+    if (blanks["reward"] == after(last, first=True)).all() and not last.all():
+        rows.note(blanks["reward"], "first rewards are blank, so each reward was moved to the row before")
+        rows = rows.having(reward=np.roll(rows["reward"], -1), late=last)
+        blanks["reward"] = last
+    elif options.late_rewards and blanks["action"].any():
+        rows = rows.having(reward=np.where(last, np.nan, np.roll(rows["reward"], -1)), late=last)
+        blanks["reward"] = last
+    for role in filter(rows.__contains__, FLAGS):
+        # A column with no "false" in it leaves those cells blank.
+        if rows[role].dtype.kind == "f" and (rows[role] == 0).any():
+            blanks[role] = np.isnan(rows[role])
+
+    final = blanks["action"] & blanks["reward"]
+    rows.refuse(final & ~last, "the action and reward are blank or NaN, and it is not its episode's last row")
+    flagged = rows.flag(*ENDS)
+    for blank in filter(np.any, blanks.values()):
+        # A cell that is blank at one end only is a missing value.
+        if "episode" in rows:
+            habit = (blank & last).sum() >= max(last.sum() - 1, min(last.sum(), 2))
         else:
-            with np.errstate(over="ignore"):
-                numbers = column.astype(np.float64 if role in ("reward", "step") else np.float32, copy=False)
-            shaped[role] = numbers.reshape((count, -1) if role in VECTORS else count)
-    if "next_obs" in shaped and (size := shaped["next_obs"].shape[1]) != shaped["obs"].shape[1]:
-        raise InputError(f"next_obs has {size} numbers a row, and obs has {shaped['obs'].shape[1]}")
-    return Rows(shaped, rows.place)
-
-
-def _in_order(rows: Rows) -> Rows:
-    columns = rows.columns
-    if "episode" not in columns:
-        return rows
-    episodes = pd.factorize(columns["episode"], sort=True)[0]
-    rows.refuse(episodes < 0, "episode is blank")
-    rows = Rows({**columns, "episode": episodes}, rows.place)
-    if "step" not in columns:
-        order = np.argsort(episodes, kind="stable")
-        if not columns.keys() & {"next_obs", "truncated", "done"}:
-            # Nothing else would show that two episodes share an id.
-            resumed = np.zeros(len(order), bool)
-            resumed[order[1:]] = (np.diff(episodes[order]) == 0) & (np.diff(order) > 1)
-            rows.refuse(resumed, "its episode's id was used further up; add a `step` column, or renumber")
-        return _sorted(rows, order)
-    steps = columns["step"]
-    rows.refuse(~np.isfinite(steps) | (steps != np.round(steps)), "step is blank or not a whole number")
-    rows = _sorted(rows, np.lexsort((steps, episodes)))
-    episodes, steps = rows.columns["episode"], rows.columns["step"]
-    same = np.append(False, np.diff(episodes) == 0)
-    rows.refuse(same & (np.diff(steps, prepend=0) == 0), "its episode has this step twice")
-    firsts = steps[~same]
-    if len(np.unique(steps)) == len(steps) or len(np.unique(firsts)) == len(firsts) > 1:
-        # Steps that count through the whole log: each episode starts at its own first.
-        steps = steps - firsts[np.cumsum(~same) - 1]
-    return Rows({**rows.columns, "step": steps}, rows.place)
-
-
-def _sorted(rows: Rows, order: Array) -> Rows:
-    """Most logs are in order already, and need no copy."""
-    return rows if (np.diff(order) == 1).all() else rows[order]
-
-
-def _check_values(rows: Rows, acts: Array) -> dict[str, Array]:
-    """Refuse what is not a number, and return the flags as booleans."""
-    columns = rows.columns
-    rows.refuse(~np.isfinite(columns["obs"]), "obs is blank, NaN or infinite")
-    rows.refuse(acts[:, None] & ~np.isfinite(columns["action"]), "action is blank, NaN or infinite")
-    rows.refuse(acts & ~np.isfinite(columns["reward"]), "reward is blank, NaN or infinite")
-    for role in FLAGS:
-        if (flag := columns.get(role)) is not None:
-            rows.refuse((flag != 0) & (flag != 1) & (acts | ~np.isnan(flag)), f"{role} must be true or false")
-    return {role: columns[role] == 1 for role in FLAGS if role in columns}
-
-
-def _breaks(columns: Mapping[str, Array]) -> Array:
-    """Where the stated next observation is not the next row's."""
-    close = np.isclose(columns["next_obs"][:-1], columns["obs"][1:], rtol=1e-4, atol=1e-6)
-    return np.append(~close.all(axis=1), True)
-
-
-def _last_rows(rows: Rows, flags: Mapping[str, Array], acts: Array, options: ReadOptions) -> Array:
-    columns = rows.columns
-    if "episode" in columns:
-        return np.append(np.diff(columns["episode"]) != 0, True)
-    if "episode_terminals" in flags:
-        return np.append(flags["episode_terminals"][:-1], True)
-    last = np.append(np.zeros(len(acts) - 1, bool), True)
-    for flag in flags.values():
-        last |= flag
-    if "step" in columns:
-        steps = columns["step"]
-        jumps = np.diff(steps, prepend=steps[0] - 1) != 1
+            habit = not (flagged & ~blank & ~before(blank)).any() and blank.sum() > 1
+        final |= blank & last & habit & ~after(last, first=True)
+    paid = final & (np.abs(rows["reward"]) > 0) if final.any() else final
+    if paid.any() and np.ptp(rows["reward"][~blanks["reward"]]) > 0:
         rows.refuse(
-            jumps & (steps != steps.min()), "step neither follows the last nor starts again; add `episode`"
+            paid, "a final observation has a reward; if each is logged a row late, give --late-rewards"
         )
-        last[:-1] |= jumps[1:]
-    if "next_obs" in columns:
-        breaks = _breaks(columns)
-        if (breaks & ~last).sum() > max(len(last) / 2, 1):
-            raise InputError(
-                "the rows are not in order of time, so start states cannot be found; add `episode` and `step`"
-            )
-        return last | breaks  # type: ignore[no-any-return]
-    if options.time_limit:
-        begins = np.flatnonzero(np.append(True, last[:-1]))[np.cumsum(last) - last]
-        return last | ((np.arange(len(last)) - begins + 1) % options.time_limit == 0)  # type: ignore[no-any-return]
-    if not flags.keys() & {"truncated", "done"}:
+    if not np.isfinite(rows["action"]).all():
+        rows.refuse(~final[:, None] & ~np.isfinite(rows["action"]), "action is blank, NaN or infinite")
+    rows.refuse(~final & ~np.isfinite(rows["reward"]), "reward is blank, NaN or infinite")
+    for role in filter(rows.__contains__, FLAGS):
+        if (flag := rows[role]).dtype != bool:
+            wrong = (flag != 0) & (flag != 1) & (flag == flag)
+            rows.refuse(wrong | (blanks.get(role, wrong) & ~final), f"{role} must be true or false")
+            rows = rows.having(**{role: flag == 1})
+    if "next_obs" in rows and not np.isfinite(following := rows["next_obs"]).all():
+        unstated = np.isnan(following).all(axis=1) & (last | flagged | before(final))
+        rows.refuse(any_across(~np.isfinite(following)) & ~unstated, "next_obs is blank, NaN or infinite")
+    if final.any():
+        joined = ~last & (np.diff(rows["step"], append=0) == 1 if "step" in rows else True)
+        return folded(rows.having(last=last), final, joined)
+    return rows.having(broken=breaks(rows)) if "next_obs" in rows else rows
+
+
+def _ages(rows: Rows, options: ReadOptions) -> Array:
+    """Each row's steps since its episode began. An episode whose start is not logged has no 0."""
+    last = rows["last"]
+    firsts = np.flatnonzero(after(last, first=True))
+    counted = _first_steps(rows, firsts, options) if "step" in rows else None
+    if counted is not None:
+        ages = (rows["step"] - spread(counted, last)).astype(np.int64)
+    elif "step" in rows:
+        ages = (rows["step"] - spread(rows["step"][firsts], last)).astype(np.int64)
+    else:
+        ages = positions(last)
+    if counted is None and options.starts != "first-rows" and (headless := _headless(rows)).any():
+        ages += UNKNOWN_AGE * any_in(headless, last)
+    late = np.zeros(len(rows), bool)
+    late[firsts] = ages[firsts] > 0
+    rows.note(late, "its episode began before the log shows it, so this is no start state")
+    return ages
+
+
+def _first_steps(rows: Rows, firsts: Array, options: ReadOptions) -> Array | None:
+    """The step at which each episode truly began, or None if `step` does not show it."""
+    steps, last = rows["step"], rows["last"]
+    begun, ended = steps[firsts], steps[last]
+    lowest, turns = np.full(len(firsts), begun.min()), np.argsort(begun, kind="stable")
+    if options.starts:
+        return lowest if options.starts == "lowest-step" else None
+    resumed = (
+        np.isin(begun - 1, steps[last & rows.flag(*ENDS)]).mean() > 0.5 > np.mean(begun <= begun.min() + 1)
+    )
+    if resumed or (begun[turns[1:]] > ended[turns[:-1]]).all() or len(np.unique(begun)) == len(begun) > 2:
+        # Steps that count through the whole log, or through each lane.
+        return None
+    from_one = begun == 1
+    whole = (ended - begun + 1 == lengths(last)).all() and not rows.flag("cut").any()
+    if begun.min() != 0 or not from_one.any() or not whole or (begun > 1).sum() > from_one.sum() / 4:
+        return lowest
+    # Episodes that run to one length show whether they lack a row, or only count differently.
+    ones, zeros = ended[from_one], ended[begun == 0]
+    marked = np.zeros(len(rows), bool)
+    marked[firsts[from_one]] = True
+    if ones.max() == zeros.max() + 1 and (zeros == zeros.max()).sum() > 1:
+        rows.note(marked, "its episode counts steps from 1, and others from 0; both are start states")
+        return np.asarray(from_one, float)
+    if from_one.sum() > 1:
         rows.refuse(
-            _resets(columns["obs"], last),
-            "the next row looks like a new episode, but no end is marked; add `timeouts` or `episode`, "
-            "or give the most steps that an episode can have with --time-limit",
+            marked,
+            "its episode begins at step 1, and others at step 0; give --starts first-rows if they only count "
+            "differently, or --starts lowest-step if first rows are missing",
         )
-    return last
+    return lowest
 
 
-def _resets(observations: Array, last: Array) -> Array:
-    """Unmarked steps that are far longer than usual, and land nearer to the start than they are long."""
-    scale = observations.std(axis=0) + 1e-12
-    lengths = np.linalg.norm(np.diff(observations, axis=0) / scale, axis=1)
-    if last[:-1].all():
-        return np.zeros_like(last)
-    start = observations[np.append(True, last[:-1])].mean(axis=0)
-    homeward = np.linalg.norm((observations[1:] - start) / scale, axis=1) < lengths
-    return np.append(~last[:-1] & homeward & (lengths > 3 * np.quantile(lengths[~last[:-1]], 0.9)), False)
+def _headless(rows: Rows) -> Array:
+    """First rows that follow no marked end, and are unlike those that do."""
+    last, edge = rows["last"], edges(rows, "env")
+    firsts = after(last, first=True)
+    if "episode_start" in rows and rows["episode_start"].any():
+        return np.asarray(firsts & ~rows["episode_start"])
+    if "episode" in rows:
+        broken = rows.flag("broken") & ~last
+        doubtful = firsts & any_in(broken, last) if broken.any() else broken
+    else:
+        cut = rows.flag("cut")
+        if (short := _short_of_the_limit(rows, after(cut | edge, first=True))).any() or not cut.any():
+            return short | after(cut & ~edge)
+        # A ring buffer's first row follows its last, which then has no flag.
+        wraps = any_in(cut, edge) & any_in(edge & ~rows.flag(*ENDS), edge) & after(edge, first=True)
+        if "next_obs" in rows:
+            at = np.flatnonzero(after(edge, first=True))
+            wraps[at] &= ~any_across(rows["obs"][at] != rows["next_obs"][edge])
+        doubtful = (after(cut) & ~after(edge)) | wraps
+    sure = rows["obs"][sample(firsts & ~doubtful)]
+    if doubtful.any() and len(sure) >= (1 if rows.flag("truncated").any() else 5):
+        margin, others = np.ptp(sure, axis=0) / 4, rows["obs"][sample(doubtful)]
+        unlike = any_across((others < sure.min(axis=0) - margin) | (others > sure.max(axis=0) + margin))
+        # All or none, as a choice among them would narrow the start states.
+        if unlike.mean() > max(0.2, 2 * others.shape[1] / len(sure) * (len(others) > 2)):
+            return doubtful
+    rows.note(before(doubtful) & rows.flag("cut"), "the state is reset with no flag, so an episode ends here")
+    return np.zeros_like(last)
 
 
-def _terminations(
-    rows: Rows,
-    flags: Mapping[str, Array],
-    acts: Array,
-    joined: Array,
-    final_step: Array,
-    ages: Array,
-    options: ReadOptions,
-) -> Array:
-    if "episode_terminals" in flags:
-        # d3rlpy 1.x also flags the row before a fall.
-        flags = {role: flag & final_step for role, flag in flags.items()}
-    for role, flag in flags.items():
-        rows.refuse(
-            flag & acts & ~final_step,
-            f"{role} is set, but its episode goes on; episode ids may repeat, or rows be out of order",
-        )
-    # A flag may stand on the row that holds only the final observation.
-    ends = {role: final_step & (flag | (joined & np.roll(flag, -1))) for role, flag in flags.items()}
-    if "terminated" in ends:
-        return ends["terminated"]
-    unclear = ends.get("done", final_step) & ~ends.get("truncated", np.False_)
-    if ends.keys() >= {"done", "truncated"}:
+def _short_of_the_limit(rows: Rows, unheralded: Array) -> Array:
+    """Those of these first rows whose episodes time out sooner than all others do."""
+    last = rows["last"]
+    sizes, firsts = lengths(last), np.flatnonzero(after(last, first=True))
+    timed = (rows.flag("truncated") & ~rows.flag("terminated") & ~edges(rows, "env"))[last]
+    others, short = sizes[timed & ~unheralded[firsts]], np.zeros(len(rows), bool)
+    if len(others) >= 3:
+        limit = np.bincount(others).argmax()
+        short[firsts] = timed & unheralded[firsts] & (sizes < limit) & (np.mean(others == limit) > 0.9)
+    return short
+
+
+def _terminations(rows: Rows, ages: Array, options: ReadOptions) -> Array:
+    if "terminated" in rows:
+        return rows["terminated"]
+    unclear = (rows["done"] if "done" in rows else rows["last"]) & ~rows.flag("truncated")
+    if "done" in rows and "truncated" in rows:
         return unclear
+    if "done" not in rows and "episode_start" in rows:
+        # No row follows to say that these episodes ended at all.
+        unclear &= ~edges(rows, "env") | ("episode" in rows)
     if options.episode_ends == "truncated":
         return np.zeros_like(unclear)
     if options.time_limit:
-        return unclear & (ages + 1 < options.time_limit)
+        return np.asarray(unclear & (ages + 1 < options.time_limit))
     if options.episode_ends is None:
-        cause = "a lone `done` column does not say" if "done" in ends else "no `terminated` column says"
+        cause = "a lone `done` column does not say" if "done" in rows else "no `terminated` column says"
         rows.refuse(
             unclear,
             f"the kind of end is ambiguous: {cause} whether the episode terminated or was cut off. "
             "Settle it with --episode-ends terminated|truncated, or with "
             "--time-limit STEPS if there are both",
         )
-    return unclear
+    return np.asarray(unclear)
+
+
+def _log_probabilities(rows: Rows) -> Array | None:
+    if "log_probability" in rows:
+        logs = rows["log_probability"]
+    elif "probability" in rows:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = np.log(rows["probability"])
+    else:
+        return None
+    rows.note(~np.isfinite(logs), "the action's probability is blank or not above 0, and counts as unknown")
+    return np.where(np.isfinite(logs), logs, np.nan).astype(np.float32)
+
+
+def _log(rows: Rows, ages: Array, options: ReadOptions) -> Log:
+    last, observations = rows["last"], rows["obs"]
+    joined = ~last & (np.diff(ages, append=0) == 1)
+    terminated = _terminations(rows, ages, options)
+    stated = ~np.isnan(rows["next_obs"][:, 0]) if "next_obs" in rows else np.zeros_like(last)
+    if not (joined | stated).any():
+        rows.refuse(~last, "no row's step is followed by the next; `step` must count in ones")
+    if "next_obs" in rows and not (rows["broken"] & joined).any():
+        rows.checks.append("Within each episode, next_obs is the next row's obs.")
+    # A terminal step needs no next state, and dropping it would hide every fall.
+    usable = joined | stated | terminated
+    if not usable.any():
+        raise InputError("no row has a next state")
+    sizes, place, firsts = lengths(last), rows.place, ages == 0
+    kept = slice(None) if usable.all() else np.flatnonzero(usable)
+
+    def usable_of(column: Array) -> Array:
+        return column if isinstance(kept, slice) else column.take(kept, axis=0)
+
+    if (stated | ~usable).all():
+        following = usable_of(rows["next_obs"])
+    else:
+        following = observations.take(usable_of(np.arange(len(rows)) + joined), axis=0)
+        if "next_obs" in rows:
+            following[usable_of(stated)] = rows["next_obs"][stated]
+    logs = _log_probabilities(rows)
+    counted = slice(None) if firsts.sum() == len(sizes) else any_in(firsts, last)
+    return Log(
+        Transitions(
+            usable_of(observations),
+            usable_of(rows["action"]),
+            usable_of(rows["reward"]),
+            following,
+            usable_of(terminated),
+            usable_of(np.repeat(np.arange(len(sizes)), sizes)),
+            np.zeros(0) if logs is None else usable_of(logs),
+        ),
+        starts=observations[firsts],
+        rewards=rows["reward"][counted],
+        ages=ages[counted],
+        dropped=int((~usable).sum()),
+        cut_short=int((last & ~terminated)[counted].sum()),
+        place=place if isinstance(kept, slice) else lambda row: place(int(kept[row])),
+        names=rows.names,
+        notes=rows.notes,
+        checks=rows.checks,
+    )

@@ -1,4 +1,4 @@
-"""CSV and Parquet tables, and data frames."""
+"""Tables with a row for each step: CSV, and data frames."""
 
 import csv
 import re
@@ -6,39 +6,35 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import parquet
 
-from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers.cells import Numbers, episode_numbers
-from shiftlab.pipeline.readers.columns import REQUIRED, VECTORS, check_size, find_roles, match_roles
-from shiftlab.pipeline.readers.episodes import Rows
+from shiftlab.pipeline.readers.columns import (
+    HINTS,
+    LABELS,
+    VECTORS,
+    check_size,
+    find_roles,
+    match_roles,
+    role_names,
+)
+from shiftlab.pipeline.readers.rows import Rows, compact
+from shiftlab.pipeline.readers.text import open_text
 
-TABLE_REQUIRED = ("episode", *REQUIRED)
-HEAD_BYTES = 2**18
-HEAD_LINES = 100
+HEAD_CHARACTERS = 2**19
+HEAD_LINES, HEAD_CELLS = 100, 500
 CHUNK_CELLS = 2_000_000
 TOO_WIDE = "it has more cells than the header"
 
 
 def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
-    check_size(0, path.stat().st_size)
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if len(head) == HEAD_BYTES:
-        # Half a character would rule out the true encoding. A line end at an even offset splits none.
-        head = head[: 2 * head[::2].rfind(b"\n")]
-    match = charset_normalizer.from_bytes(head).best()
-    if match is None:
-        raise InputError("not a log: it is neither text, HDF5, npz nor Parquet")
-    with path.open(encoding=match.encoding, errors="backslashreplace") as text, warnings.catch_warnings():
-        line, delimiter, names = _header(text.read(HEAD_BYTES).split("\n"), given)
-        roles = find_roles(names, given, TABLE_REQUIRED)
+    with open_text(path) as text, warnings.catch_warnings():
+        line, delimiter, names = _header(text.read(HEAD_CHARACTERS).split("\n", HEAD_LINES), given)
+        roles = find_roles(names, given)
         text.seek(0)
         list(islice(text, line))
         # pandas only warns when it drops cells that have no column.
@@ -50,7 +46,7 @@ def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
                 names=range(len(names) + 1),
                 index_col=False,
                 # A column that is not plainly numbers arrives as text, and one with a point as floats.
-                dtype={roles["episode"][0]: str},
+                dtype={roles[role][0]: str for role in LABELS if role in roles},
                 dtype_backend="numpy_nullable",
                 low_memory=False,
                 keep_default_na=False,
@@ -59,7 +55,7 @@ def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
                 skipinitialspace=True,
                 chunksize=CHUNK_CELLS // len(names) + 1,
             )
-            return _rows(_within(chunks, line), names, roles, lambda row: f"line {row + line + 1}")
+            return read_chunks(_within(chunks, line), names, given, lambda row: f"line {row + line + 1}")
         except pd.errors.ParserWarning:
             raise InputError(f"line {line + 1}: {TOO_WIDE}") from None
         except pd.errors.ParserError as error:
@@ -79,7 +75,9 @@ def _header(lines: Sequence[str], given: Mapping[str, str]) -> tuple[int, str, l
         for number, line in enumerate(lines[:HEAD_LINES], start=1)
         for delimiter in ",;\t|"
     ]
-    return max(candidates, key=lambda candidate: len(match_roles(candidate[2], given)))
+    # Lines of numbers name nothing, and are many.
+    worded = [each for each in candidates if each[0] == 1 or re.search(r"[^\W\d_eE]", lines[each[0] - 1])]
+    return max(worded, key=lambda candidate: len(match_roles(candidate[2][:HEAD_CELLS], given)))
 
 
 def _within(chunks: Iterable[pd.DataFrame], header_line: int) -> Iterator[pd.DataFrame]:
@@ -89,59 +87,46 @@ def _within(chunks: Iterable[pd.DataFrame], header_line: int) -> Iterator[pd.Dat
         yield chunk
 
 
-def read_parquet(path: Path, given: Mapping[str, str]) -> Rows:
-    with path.open("rb") as opened:
-        file = parquet.ParquetFile(opened)
-        every = file.schema_arrow.names
-        names = [
-            every[index] for found in find_roles(every, given, TABLE_REQUIRED).values() for index in found
-        ]
-        check_size(file.metadata.num_rows, 4 * file.metadata.num_rows * len(names))
-        chunks = (
-            # Lists stay in Arrow, where pandas would make an object of each.
-            batch.to_pandas(
-                ignore_metadata=True,
-                types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_nested(kind) else None,
-            )
-            for batch in file.iter_batches(columns=names)
-        )
-        return _rows(chunks, names, find_roles(names, given, TABLE_REQUIRED), lambda row: f"row {row}")
-
-
 def read_frame(frame: pd.DataFrame, given: Mapping[str, str]) -> Rows:
-    names = list(map(str, frame.columns))
-    roles = find_roles(names, given, TABLE_REQUIRED)
-    return _rows([frame], names, roles, lambda row: f"row {row}")
+    # An index with a name is a column that was set aside.
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    return read_chunks([frame], list(map(str, frame.columns)), given)
 
 
-def _rows(
+def read_chunks(
     chunks: Iterable[pd.DataFrame],
     names: Sequence[str],
-    roles: Mapping[str, list[int]],
-    place: Callable[[int], str],
+    given: Mapping[str, str],
+    place: Callable[[int], str] = lambda row: f"row {row}",
 ) -> Rows:
-    numbers = Numbers(place)
-    parts: dict[str, list[Array]] = {role: [] for role in roles}
-    labels, count, size = [], 0, 0
+    """From frames that each have these columns, in this order."""
+    roles, numbers = find_roles(names, given), Numbers(place)
+    parts: dict[str, list[Any]] = {role: [] for role in roles}
+    count, size = 0, 0
     for chunk in chunks:
         if chunk.empty:
             continue
         check_size(count := count + len(chunk), size)
         chunk = chunk.set_axis(range(count - len(chunk), count))
-        labels.append(chunk.iloc[:, roles["episode"][0]])
         for role, found in roles.items():
-            if role != "episode":
-                block = np.column_stack(
-                    [numbers.read(chunk.iloc[:, index], names[index], role) for index in found]
-                )
-                with np.errstate(over="ignore"):
-                    parts[role].append(block.astype(np.float32) if role in VECTORS else block)
-                size += parts[role][-1].nbytes
+            if role in LABELS:
+                parts[role].append(chunk.iloc[:, found[0]])
+                continue
+            read = numbers.hint if role in HINTS else numbers.read
+            block = np.column_stack([read(chunk.iloc[:, index], names[index], role) for index in found])
+            parts[role].append(compact(block) if role in VECTORS else block)
+            size += parts[role][-1].nbytes
     if count == 0:
         raise InputError("there are no rows")
     numbers.check_marks()
-    columns = {role: np.concatenate(parts.pop(role)) for role in roles if role != "episode"}
-    columns["episode"] = episode_numbers(pd.concat(labels))
-    blank = np.all([np.isnan(column).reshape(count, -1).all(axis=1) for column in columns.values()], axis=0)
-    rows = Rows(columns, place)
-    return rows[np.flatnonzero(~blank)] if blank.any() else rows
+    columns = {
+        role: episode_numbers(pd.concat(parts.pop(role)))
+        if role in LABELS
+        else np.concatenate(parts.pop(role))
+        for role in roles
+    }
+    blank = np.isnan(columns["reward"][:, 0])
+    for column in columns.values():
+        blank[blank] = np.isnan(column.reshape(count, -1)[blank]).all(axis=1)
+    return Rows(columns, place, role_names(names, roles)).without(blank)

@@ -154,10 +154,14 @@ def test_an_unmarked_reset_is_refused():
 
 
 @pytest.mark.parametrize("extra", [{}, {"step": STEPS}])
-def test_shuffled_rows_without_episodes_are_refused(extra):
+def test_next_observations_put_shuffled_rows_in_order(extra):
     order = np.random.default_rng(0).permutation(13)
     named = {**D4RL, "next_observations": TRUTH.next_observations, **extra}
-    assert "add `episode`" in refusal({name: column[order] for name, column in named.items()})
+    log = read({name: column[order] for name, column in named.items()})
+    data = log.transitions
+    episodes = [(4 * data.rewards[data.episodes == each]).tolist() for each in range(4)]
+    assert sorted(episodes) == [ROWS[each == EPISODES].tolist() for each in range(4)]
+    assert "put in order" in log.notes[0]
 
 
 def test_a_lone_done():
@@ -192,14 +196,16 @@ def test_bad_arrays(change, message):
     assert message in refusal(hdf5({**D4RL, **change}))
 
 
-def test_dict_observations_are_refused_by_name():
-    assert "dict observations" in refusal(hdf5({"observations/goal": ROWS, "actions": ROWS, "rewards": ROWS}))
+def test_dict_observations_are_joined_in_the_order_of_their_keys():
+    parts = {"observations/speed": TRUTH.observations[:, 1:], "observations/goal": TRUTH.observations[:, 0]}
+    rest = {name: each for name, each in D4RL.items() if name != "observations"}
+    assert_true_to_the_episodes(read(hdf5(parts | rest)), final_states=False)
 
 
 @pytest.mark.parametrize(
     ("space", "message"),
     [
-        ({"observations": spaces.Dict({"goal": VECTOR})}, "Dict observations"),
+        ({"observations": spaces.Dict({"goal": spaces.Text(5)})}, "Text observations"),
         ({"observations": spaces.Box(0, 255, (40, 40, 3), np.uint8)}, "images"),
         ({"actions": spaces.Dict({"arm": ACTIONS})}, "Dict actions"),
         ({}, "no rows"),

@@ -140,10 +140,10 @@ def test_ambiguous_ends_name_the_option_that_settles_them(write, ends, cause):
 
 
 def test_other_column_names():
-    path = csv(table().rename(columns=lambda name: name.replace("obs", "state").replace("reward", "Pay")))
+    path = csv(table().rename(columns=lambda name: name.replace("obs", "seen").replace("reward", "Pay")))
     assert "--column obs=" in refusal(path)
-    assert_clean(read(path, columns={"obs": "state_*", "reward": "pay"}))
-    named = read(path, columns={"obs": "state_3,state_1", "reward": "pay"})
+    assert_clean(read(path, columns={"obs": "seen_*", "reward": "pay"}))
+    named = read(path, columns={"obs": "seen_3,seen_1", "reward": "pay"})
     np.testing.assert_array_equal(named.starts, STATES[:, 0, [3, 1]])
 
 
@@ -162,7 +162,7 @@ def test_list_valued_columns(write):
         ([[1.0, 2.0]] * 8 + [[1.0, None]], "row 8: obs is blank"),
         ([[[1.0], [2.0]]] * 9, "images"),
         ([["a", "b"]] * 9, "not of numbers"),
-        ([{"goal": 1.0}] * 9, "row 0: obs is"),
+        ([{"goal": "far"}] * 9, "row 0: obs.goal is 'far'"),
     ],
 )
 def test_bad_lists(cells, message):
@@ -205,7 +205,9 @@ def test_as_people_type(edit):
 @pytest.mark.parametrize("shift", range(3))
 def test_a_character_that_straddles_the_sniffed_head(shift, monkeypatch):
     path = csv(table().assign(note="日本語の記録"), encoding="utf-8-sig")
-    monkeypatch.setattr(tables, "HEAD_BYTES", Path(path).read_bytes().rindex("録".encode()) + shift)
+    monkeypatch.setattr(
+        "shiftlab.pipeline.readers.text.HEAD_BYTES", Path(path).read_bytes().rindex("録".encode()) + shift
+    )
     assert_clean(read(path))
 
 
@@ -255,7 +257,7 @@ def test_cut_off_and_wrong_tables():
     assert "no rows" in refusal(typed(text.splitlines()[0]))
     assert "no rows" in refusal(parquet(table()[:0]))
     assert "'obs_1' appears or is matched twice" in refusal(typed(text.replace("obs_2", "obs_1")))
-    assert "no column for episode, obs, action, reward" in refusal(typed("name,age\nAda,36\n"))
+    assert "no column for obs, action, reward" in refusal(typed("name,age\nAda,36\n"))
     path = Path(parquet(table()))
     path.write_bytes(path.read_bytes()[:-50])
     assert "cut off" in refusal(path)

@@ -1,0 +1,36 @@
+"""A text file in any encoding, compressed or not."""
+
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable
+from compression import zstd
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.readers.columns import check_size
+
+HEAD_BYTES = 2**18
+OPENERS: dict[str, Callable[..., IO[Any]]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": zstd.open,
+}  # type: ignore[dict-item]
+
+
+def open_text(path: Path) -> IO[str]:
+    check_size(0, path.stat().st_size)
+    opener = OPENERS.get(path.suffix.lower(), open)
+    with opener(path, "rb") as file:
+        head = file.read(HEAD_BYTES)
+    if len(head) == HEAD_BYTES:
+        # Half a character would rule out the true encoding. A line end at an even offset splits none.
+        head = head[: 2 * head[::2].rfind(b"\n")]
+    match = charset_normalizer.from_bytes(head).best()
+    if match is None:
+        raise InputError("not a log: it is neither text, HDF5, npz nor Parquet")
+    return opener(path, "rt", encoding=match.encoding, errors="backslashreplace")

@@ -1,0 +1,383 @@
+"""Clean logs are read as they are, and damaged ones rightly or not at all."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.readers.columns import ReadOptions
+from shiftlab.pipeline.readers.logs import read_log
+
+SEEDS = range(2)
+
+
+# A task is its start state, and its step: (next state, reward, terminated).
+def climb(rng):
+    def step(state, action):
+        height = state[0] + (0.12 + 0.1 * action) * (1.3 - state[0])
+        return [height, state[1]], height**2, height > 1.05
+
+    return lambda: [rng.uniform(0, 0.2), rng.choice([-1, 1])], step
+
+
+def pole(rng):
+    def step(state, action):
+        speed = state[1] + 0.3 * state[0] + 0.2 * (action - 0.5)
+        return [state[0] + 0.1 * speed, speed], 1.0, abs(state[0] + 0.1 * speed) > 0.3
+
+    return lambda: rng.uniform(-0.05, 0.05, 2), step
+
+
+def swing(rng):
+    def step(state, action):
+        speed = state[1] + 0.4 * np.sin(state[0]) + 0.1 * action
+        angle = (state[0] + 0.2 * speed + np.pi) % (2 * np.pi) - np.pi
+        return [angle, speed], -(angle**2), False
+
+    return lambda: rng.uniform([-3, -1], [3, 1]), step
+
+
+def drift(rng):
+    def step(state, action):
+        following = 0.95 * state + 0.4 * action + 0.2 * rng.normal(size=3)
+        return following, following[0] + rng.normal(), following[0] > 3.2
+
+    return lambda: 0.3 * rng.normal(size=3), step
+
+
+def heavy_tails(rng):
+    return lambda: rng.normal(size=2), lambda state, _: (
+        0.9 * state + rng.standard_cauchy(2),
+        state[0],
+        False,
+    )
+
+
+def independent(rng):
+    return lambda: rng.normal(size=2), lambda state, action: (rng.normal(size=2), action, rng.random() < 0.05)
+
+
+def flip_flop(rng):
+    return lambda: rng.normal(size=2), lambda state, _: (-state + 0.05 * rng.normal(size=2), state[0], False)
+
+
+def corridor(rng):
+    def step(state, action):
+        place = max(state[0] + 2 * action - 1, 0)
+        return [place], float(place == 4), place == 4
+
+    return lambda: [0], step
+
+
+def cliff(rng):
+    def step(state, action):
+        place = 0 if rng.random() < 0.08 else state[0] + action
+        return [place], -1.0, place == 7
+
+    return lambda: [0], step
+
+
+def stock(rng):
+    def step(state, action):
+        left = max(state[0] - rng.exponential(1.5), 0)
+        return [10 if left == 0 and action else left], state[0] - left, False
+
+    return lambda: [10], step
+
+
+SMOOTH = [climb, pole, swing, drift]
+TASKS = [*SMOOTH, heavy_tails, independent, flip_flop, corridor, cliff, stock]
+
+
+@cache
+def play(task, seed, episodes=40, limit=12, goes_on=False):
+    rng, rows = np.random.default_rng(seed), []
+    start, step = task(rng)
+    for episode in range(episodes):
+        state = np.float32(start())
+        for age in range(limit):
+            action = rng.integers(2)
+            following, reward, fell = step(state, action)
+            ends = fell and not goes_on
+            rows.append((episode, age, state, action, reward, following, fell, age == limit - 1 and not ends))
+            state = np.float32(following)
+            if ends:
+                break
+    kinds = {"episode": int, "step": int, "obs": "f4", "action": int, "reward": float, "next_obs": "f4"}
+    kinds |= {"terminated": bool, "truncated": bool}
+    return {
+        name: np.array(each, kinds[name]) for name, each in zip(kinds, zip(*rows, strict=True), strict=True)
+    }
+
+
+LAYOUTS = {
+    "whole": (),
+    "no next": ("next_obs",),
+    "no step": ("step",),
+    "no episode": ("episode",),
+    "ids": ("step", "next_obs"),
+    "steps": ("episode", "next_obs"),
+    "next": ("episode", "step"),
+    "flags": ("episode", "step", "next_obs"),
+}
+
+
+def laid_out(log, layout):
+    return {name: column for name, column in log.items() if name not in LAYOUTS[layout]}
+
+
+def taken(log, order):
+    return {name: column[order] for name, column in log.items()}
+
+
+def ends(log):
+    return np.flatnonzero(log["terminated"] | log["truncated"])
+
+
+def as_set(*columns):
+    return set(map(tuple, np.column_stack(columns).tolist()))
+
+
+def assert_true_to(truth, found, share=0.85, strays=0):
+    """Every row is a true one, as are all start states but `strays`, and few are lost."""
+    data, going = found.transitions, ~truth["terminated"][:, None]
+    rows = as_set(
+        data.observations,
+        data.actions,
+        data.rewards,
+        data.terminated,
+        data.next_observations * ~data.terminated[:, None],
+    )
+    true = as_set(
+        truth["obs"], truth["action"], truth["reward"], truth["terminated"], truth["next_obs"] * going
+    )
+    assert rows <= true
+    assert len(as_set(found.starts) - as_set(truth["obs"][truth["step"] == 0])) <= strays
+    assert share * len(truth["reward"]) <= len(data) <= len(truth["reward"])
+    assert share * len(ends(truth)) <= len(found.starts) <= len(ends(truth))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("size", [(3, 60), (40, 12)], ids=str)
+@pytest.mark.parametrize("task", TASKS)
+def test_a_clean_log_is_never_refused_or_changed(task, size, seed):
+    truth = play(task, seed, *size)
+    for layout in LAYOUTS:
+        log = laid_out(truth, layout)
+        found = read_log(log, ReadOptions())
+        kept = ~truth["truncated"] | ("next_obs" in log)
+        np.testing.assert_array_equal(found.transitions.observations, truth["obs"][kept], layout)
+        np.testing.assert_array_equal(found.starts, truth["obs"][truth["step"] == 0], layout)
+        assert_true_to(truth, found)
+        assert all(note.startswith("rows are no more like") for note in found.notes), layout
+
+
+def scrambled(log, rng):
+    return taken(log, rng.permutation(len(log["reward"])))
+
+
+def scrambled_within(log, rng):
+    return taken(log, np.lexsort((rng.random(len(log["reward"])), log["episode"])))
+
+
+def swapped(log, rng):
+    order = np.arange(len(log["reward"]))
+    at = rng.choice(np.flatnonzero(log["step"] == 2), 10, replace=False)
+    order[at], order[at + 1] = at + 1, at
+    return taken(log, order)
+
+
+def newest_first(log, rng):
+    return taken(log, np.arange(len(log["reward"]))[::-1])
+
+
+def interleaved(log, rng, lanes=3):
+    rows = [np.flatnonzero(log["episode"] % lanes == lane) for lane in range(lanes)]
+    return taken(log, np.column_stack([each[: min(map(len, rows))] for each in rows]).ravel())
+
+
+def wrapped(log, rng):
+    """The newest rows have overwritten the oldest, and the last episode is under way."""
+    newest = ends(log)[-1] - 1
+    return taken(log, np.roll(np.arange(2, newest), newest - ends(log)[len(ends(log)) // 2] + 2))
+
+
+def padded(log, rng):
+    return {name: np.concatenate([column, np.zeros_like(column)]) for name, column in log.items()}
+
+
+def padded_episodes(log, rng):
+    size = log["step"].max() + 4
+    rows = log["episode"] * size + log["step"]
+    blocks = {
+        name: np.zeros((rows.max() // size * size + size, *column.shape[1:]), column.dtype)
+        for name, column in log.items()
+    }
+    for name, block in blocks.items():
+        block[rows] = log[name]
+    return blocks | dict(zip(("episode", "step"), divmod(np.arange(len(blocks["step"])), size), strict=True))
+
+
+def autoreset(log, rng, first=False):
+    last = ends(log)[:-1]
+    filler = {
+        "obs": log["next_obs"][last],
+        "next_obs": log["obs"][last + 1],
+        "action": rng.choice(log["action"], len(last)),
+    }
+    filler |= {"episode": log["episode"][last] + first, "step": 0 if first else log["step"][last] + 1}
+    log = log | {"step": log["step"] + first * (log["episode"] > 0)}
+    return {name: np.insert(column, last + 1, filler.get(name, 0), axis=0) for name, column in log.items()}
+
+
+def autoreset_counted_first(log, rng):
+    return autoreset(log, rng, first=True)
+
+
+def reset_as_next(log, rng):
+    return log | {"next_obs": np.vstack([log["obs"][1:], log["next_obs"][-1:]])}
+
+
+def timeouts_unmarked(log, rng):
+    return log | {"truncated": np.zeros_like(log["truncated"])}
+
+
+def flags_late(log, rng):
+    return log | {name: np.append(False, log[name][:-1]) for name in ("terminated", "truncated")}
+
+
+def flags_early(log, rng):
+    return log | {name: np.append(log[name][1:], False) for name in ("terminated", "truncated")}
+
+
+def next_shifted(log, rng):
+    return log | {"next_obs": np.roll(log["next_obs"], -1, axis=0)}
+
+
+def steps_from_either(log, rng):
+    return log | {"step": log["step"] + (log["episode"] >= 20)}
+
+
+DAMAGE = [
+    *(scrambled, scrambled_within, swapped, newest_first, interleaved, wrapped, padded, padded_episodes),
+    *(autoreset, autoreset_counted_first, reset_as_next, timeouts_unmarked, flags_late, flags_early),
+    *(next_shifted, steps_from_either),
+]
+# Layouts that hold enough to undo the damage, so that a refusal fails too.
+SETTLED = {
+    scrambled: ("whole", "no next", "no step", "next"),
+    scrambled_within: ("whole", "no next", "no step", "next"),
+    swapped: ("whole", "no next", "no step", "next"),
+    newest_first: ("whole", "no next", "no step", "next"),
+    interleaved: ("whole", "no next", "ids", "next"),
+    wrapped: ("whole", "no next", "next"),
+    timeouts_unmarked: ("whole", "ids", "steps", "next"),
+    **dict.fromkeys([padded, padded_episodes, autoreset, autoreset_counted_first, reset_as_next], LAYOUTS),
+}
+# A few misplaced rows among noisy ones need not show, with no step or next observation to contradict them.
+HIDDEN = {swapped: ("ids", "flags"), wrapped: ("flags",), scrambled_within: ("flags",)}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("task", SMOOTH)
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_log_is_read_rightly_or_refused(damage, task, seed):
+    truth = play(task, seed)
+    damaged = damage(truth, np.random.default_rng(seed))
+    for layout in sorted(set(LAYOUTS) - set(HIDDEN.get(damage, ()))):
+        try:
+            found = read_log(laid_out(damaged, layout), ReadOptions())
+        except InputError:
+            if layout in SETTLED.get(damage, ()):
+                raise
+        else:
+            assert_true_to(truth, found, share=0.75, strays=int(damage is wrapped))
+
+
+def refused_then_read(log, cause, **settling):
+    with pytest.raises(InputError, match=cause):
+        read_log(log, ReadOptions())
+    return read_log(log, ReadOptions(**settling))
+
+
+@pytest.mark.parametrize("task", SMOOTH)
+def test_the_flag_that_a_refusal_names_settles_it(task):
+    truth = play(task, 0)
+    turns = laid_out(interleaved(truth, None), "flags")
+    assert_true_to(truth, refused_then_read(turns, "--envs 3", envs=3), share=0.75)
+
+
+@pytest.mark.parametrize("task", [swing, drift])
+def test_unmarked_timeouts_are_found_with_their_limit(task):
+    truth = play(task, 0)
+    log = laid_out(timeouts_unmarked(truth, None), "flags")
+    assert_true_to(truth, refused_then_read(log, "--time-limit 12,", time_limit=12))
+
+
+def test_timeouts_are_found_among_the_large_steps_that_begin_each_episode():
+    def settle(rng):
+        return lambda: rng.uniform(-3, 3, 2), lambda state, _: (np.sin(state[::-1]) * [0.9, -0.9], 0.0, False)
+
+    truth = play(settle, 0, 20, 100)
+    log = laid_out(timeouts_unmarked(truth, None), "flags")
+    assert_true_to(truth, refused_then_read(log, "--time-limit 100,", time_limit=100))
+
+
+def test_a_wall_that_is_hit_at_one_age_is_no_reset():
+    def bounce(rng):
+        def step(state, _):
+            place = state[0] + state[1] / 10
+            return [min(place, 2), state[1] + 0.05 if place < 2 else -0.5], -1.0, place < 1.8 and state[1] < 0
+
+        return lambda: [rng.uniform(0, 0.01), 0], step
+
+    truth = play(bounce, 0, 6, 40)
+    assert_true_to(truth, read_log(laid_out(truth, "flags"), ReadOptions()))
+
+
+@pytest.mark.parametrize("layout", ["whole", "steps", "next", "flags"])
+def test_runs_of_goal_flags(layout):
+    truth = play(climb, 0, limit=20, goes_on=True)
+    log = laid_out(truth, layout)
+    reached = np.cumsum(truth["terminated"].reshape(40, 20), axis=1).ravel()
+    ended = taken(truth, reached - truth["terminated"] == 0)
+    assert_true_to(ended, refused_then_read(log, "--goal-flags", goal_flags="end"))
+    endless = truth | {"terminated": np.zeros(800, bool)}
+    assert_true_to(endless, read_log(log, ReadOptions(goal_flags="ignore")))
+
+
+@pytest.mark.parametrize("layout", ["no next", "ids", "flags"])
+def test_rewards_logged_a_row_late(layout):
+    truth = play(swing, 0)
+    late = truth | {"reward": np.where(truth["step"] == 0, 0, np.roll(truth["reward"], 1))}
+    found = refused_then_read(laid_out(late, layout), "--late-rewards", late_rewards=True)
+    assert_true_to(truth, found)
+
+
+@pytest.mark.parametrize("layout", ["whole", "no episode", "steps"])
+def test_steps_that_count_through_each_of_two_runs(layout):
+    truth = play(pole, 0)
+    half = int((truth["episode"] < 20).sum())
+    steps = np.concatenate([np.arange(half), np.arange(len(truth["step"]) - half)])
+    assert_true_to(truth, read_log(laid_out(truth | {"step": steps}, layout), ReadOptions()), share=0.9)
+
+
+def test_a_log_that_begins_within_an_episode():
+    truth = play(swing, 0)
+    found = read_log(laid_out(taken(truth, slice(5, None)), "flags"), ReadOptions())
+    np.testing.assert_array_equal(found.starts, truth["obs"][truth["step"] == 0][1:])
+
+
+def test_a_large_offset_is_kept_or_else_refused():
+    truth = laid_out(play(drift, 0), "no next")
+    shifted = truth | {"obs": truth["obs"] + np.array([1.7e9, 0, 0])}
+    np.testing.assert_array_equal(read_log(shifted, ReadOptions()).starts, shifted["obs"][truth["step"] == 0])
+    clock = np.column_stack([1.7e9 + np.arange(len(truth["obs"])), truth["obs"]])
+    refused_then_read(truth | {"obs": np.float32(clock)}, "float32 has a precision of 128", as_logged=True)
+
+
+def test_a_code_for_a_missing_value_is_refused():
+    log = play(drift, 0)
+    coded = np.where(np.arange(len(log["obs"]))[:, None] == 77, -9999, log["obs"])
+    refused_then_read(laid_out(log | {"obs": coded}, "ids"), "row 77: obs holds -9999", as_logged=True)
