@@ -12,6 +12,7 @@ from scipy import stats
 
 from shiftlab.offline import Box, Discrete
 from shiftlab.pipeline.errors import InputError
+from shiftlab.pipeline.policies.spaces import MultiDiscrete
 from shiftlab.pipeline.simulators.task import Task
 
 SEEN = np.float32(default_rng(0).normal(size=(200, 2)))
@@ -151,6 +152,7 @@ def test_a_function_may_change_its_input_and_reuse_its_output():
         (lambda seen: 3 * sign(seen), [0, 1], Discrete(4)),
         (lambda seen: 1.0 * sign(seen), [0, 2], Box((0,), (2,))),
         (lambda seen: 4 * sign(seen) - 2, [0.5, 1], Box((-2,), (2,))),
+        (lambda seen: (seen > 0) * [1, 2], [[0, 0], [1, 3]], MultiDiscrete((2, 4))),
         (COINS["probabilities"], [[0, 1], [1, 0]], Box((0, 0), (1, 1))),
     ],
 )

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from models import IMAGE, LOPSIDED, STATISTICS, ZIP, Spaces, build, policy_of, saved, states, subjects
 from numpy.random import default_rng
 from scipy import special, stats
@@ -56,6 +57,15 @@ def test_a_live_model_samples_when_asked(network, explores):
     if explores:
         model.policy.reset_noise(len(same))
     assert stats.ks_2samp(ours, model.predict(same)[0]).statistic.max() < 0.045
+
+
+def test_a_live_policy_takes_a_dict_and_gives_several_choices():
+    space = spaces.Dict({"at": spaces.Discrete(9), "wind": spaces.Box(-9, 9, (2,))})
+    model = saved(build("PPO", Spaces(space, spaces.MultiDiscrete([2, 3])), "MultiInputPolicy"))
+    flat = np.column_stack([np.arange(200) % 9, SEEN[:, :2]]).astype(np.float32)
+    expected = model.predict({"at": np.arange(200) % 9, "wind": SEEN[:, :2]}, deterministic=True)[0]
+    for each in subjects([model, model.policy], flat, expected):
+        assert np.array_equal(each.policy(flat), expected @ [3, 1])
 
 
 def test_a_live_model_brings_its_statistics_and_a_loaded_one_needs_them():
