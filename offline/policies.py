@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
 
 from shiftlab.offline.spaces import ActionSpace
-from shiftlab.offline.transitions import Actor, Array
+from shiftlab.offline.transitions import Actor, Array, FeatureMap
+
+DRAWN_ROWS = 8192
 
 
 class Policy(ABC):
@@ -34,7 +35,27 @@ class Policy(ABC):
 
     def drawing(self, seed: int | np.random.SeedSequence) -> Actor:
         """As a plain function, with a generator of its own."""
-        return partial(self, rng=np.random.default_rng(seed)) if self.samples else self
+        return Drawing(self, np.random.default_rng(seed)) if self.samples else self
+
+
+@dataclass(frozen=True)
+class Drawing:
+    policy: Policy
+    rng: Generator
+
+    def __call__(self, observations: Array) -> Array:
+        return self.policy(observations, self.rng)
+
+
+def mean_features(features: FeatureMap, policy: Actor, observations: Array) -> Array:
+    """φ(s, π) at each state. The fewer the states, the more draws each has, as their errors cancel less."""
+    if not isinstance(policy, Drawing):
+        return np.asarray(features(observations, policy(observations)))
+    draws = max(DRAWN_ROWS // len(observations), 1)
+    repeated = np.tile(observations, (draws, 1))
+    return np.asarray(
+        np.reshape(features(repeated, policy(repeated)), (draws, len(observations), -1)).mean(0)
+    )
 
 
 @dataclass(frozen=True)

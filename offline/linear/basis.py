@@ -5,14 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from shiftlab.offline.linear.accumulate import accumulate_folds
 from shiftlab.offline.linear.assessment import Assessment, assess
 from shiftlab.offline.linear.moments import Moments
 from shiftlab.offline.linear.reweighting import weighted_folds
 from shiftlab.offline.linear.selection import Solver
-from shiftlab.offline.policies import Policy
+from shiftlab.offline.policies import Policy, mean_features
 from shiftlab.offline.transitions import Array, FeatureMap
 
 if TYPE_CHECKING:
@@ -45,7 +43,7 @@ class Basis:
 
     def at(self, states: Array) -> Array:
         """φ(s, π(s))."""
-        return np.asarray(self.features(states, self.actor(states)))
+        return mean_features(self.features, self.actor, states)
 
     @cached_property
     def plain(self) -> Folds:

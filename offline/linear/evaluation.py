@@ -15,6 +15,7 @@ from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, union
 from shiftlab.offline.linear.reweighting import returns, weighted_folds
 from shiftlab.offline.linear.solvers import fqi, lstd, occupancy_weights
 from shiftlab.offline.linear.weights import Weighted, weigh
+from shiftlab.offline.policies import mean_features
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions
 
@@ -77,7 +78,7 @@ def estimate(
     folds = weighted_folds(weighted, policy, features, gamma)
     moments, rows = union(folds), len(weighted.data)
     chunks = np.array_split(starts, -(-len(starts) // CHUNK_ROWS))
-    totals = [np.sum(features(chunk, policy(chunk)), axis=0, dtype=float) for chunk in chunks]
+    totals = [np.sum(mean_features(features, policy, chunk), axis=0, dtype=float) for chunk in chunks]
     start = np.sum(totals, axis=0) / len(starts)
     some = starts[:: len(chunks)]
     phi = np.asarray(features(some, policy(some)), float)

@@ -14,6 +14,7 @@ from shiftlab.offline.linear.accumulate import FOLDS, dimension_of
 from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products, union
 from shiftlab.offline.linear.solvers import fixed_point, lstd
 from shiftlab.offline.linear.weights import MAX_ROWS, Weighted, accumulate_backward, weigh
+from shiftlab.offline.policies import mean_features
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions
 
@@ -74,7 +75,7 @@ def returns(
         chunk = weighted.data[rows]
         onward = np.append(weighted.traces[rows[1:]] * (np.diff(rows) == 1), 0)
         phi = np.asarray(features(chunk.observations, chunk.actions))
-        following = np.asarray(features(chunk.next_observations, policy(chunk.next_observations)))
+        following = mean_features(features, policy, chunk.next_observations)
         columns = np.flatnonzero((phi != 0).any(axis=0) | (following != 0).any(axis=0))
         # LAPACK works down the columns.
         phi, steps = phi.T[columns].T, following.T[columns].T.astype(float)

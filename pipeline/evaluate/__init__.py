@@ -13,6 +13,7 @@ from shiftlab.features.learned import OBJECTIVES, learned
 from shiftlab.offline import FeatureMap, Transitions
 from shiftlab.offline.fits import predict
 from shiftlab.offline.linear.evaluation import difference, estimate
+from shiftlab.offline.policies import mean_features
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.evaluate.inputs import FilePath, PolicySource, Subject, gather
@@ -96,12 +97,12 @@ def _feature_map(subject: Subject, rows: Transitions, features: Any, gamma: floa
     # Whole episodes in random order, as a log is often sorted by where it came from.
     episodes = np.cumsum(rows.starts) - 1
     turns = np.random.default_rng(0).permutation(episodes[-1] + 1)[episodes]
-    order, actions = np.argsort(turns, kind="stable"), subject.policy.actions
+    order, actions, act = np.argsort(turns, kind="stable"), policy.actions, policy.drawing(0)
     if features in OBJECTIVES:
-        return features, learned(
-            rows[order[:LEARNING_ROWS]], policy, actions, gamma, 0, features
-        ).feature_map(actions)
-    return "fourier", fourier(rows[order[:FEATURE_ROWS]], policy, actions, gamma, seed=0).feature_map(actions)
+        return features, learned(rows[order[:LEARNING_ROWS]], act, actions, gamma, 0, features).feature_map(
+            actions
+        )
+    return "fourier", fourier(rows[order[:FEATURE_ROWS]], act, actions, gamma, seed=0).feature_map(actions)
 
 
 def _judge(
@@ -109,13 +110,12 @@ def _judge(
 ) -> PolicyResult:
     with about(subject.name):
         name, feature_map = _feature_map(subject, rows, features, gamma)
-        found = estimate(rows, starts, subject.policy, subject.policy.actions, feature_map, gamma)
+        act = subject.policy.drawing(1)
+        found = estimate(rows, starts, act, subject.policy.actions, feature_map, gamma)
         truth = None
         if task:
-            fresh = Rollouts(task, TRUTH_EPISODES, stream(0, "evaluate"), gamma, TRUTH_TOLERANCE).starts(
-                subject.policy
-            )
-            phi = feature_map(fresh.observations, subject.policy(fresh.observations))
+            fresh = Rollouts(task, TRUTH_EPISODES, stream(0, "evaluate"), gamma, TRUTH_TOLERANCE).starts(act)
+            phi = mean_features(feature_map, act, fresh.observations)
             there = float(predict(found.chosen.theta, phi).mean()) if found.chosen else None
             noise = float((fresh.values - fresh.values[0]).std(ddof=1) / np.sqrt(len(fresh.values)))
             truth = Truth(float(fresh.values.mean()), noise, there)

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from models import LOPSIDED, ZIP, Spaces, build, saved, states
 from scipy import stats
 
+from shiftlab.pipeline.evaluate import evaluate
 from shiftlab.pipeline.policies.sb3 import read_policy
 
 CONTINUOUS = [
@@ -83,3 +84,18 @@ def test_only_the_given_generator_decides(space):
     first, again, other = (agent(states(model), np.random.default_rng(seed)) for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_evaluate_values_the_draws_of_a_zip_and_of_a_function():
+    """The reward is the action, so taking 1 with probability p is worth p / (1 − γ)."""
+    model = build("PPO", Spaces(actions=spaces.Discrete(2)))
+    model.policy.action_net.bias.data = torch.tensor([0.7, 0.3]).log()
+    model.save(ZIP)
+    rng, seen = np.random.default_rng(0), np.zeros((200, 3))
+    actions = rng.integers(2, size=len(seen))
+    log = {"episode": np.arange(len(seen)) // 10, "obs": seen, "next_obs": seen}
+    log |= {"action": actions, "reward": actions, "terminated": np.zeros(len(seen), bool)}
+    given = [ZIP, lambda seen: rng.random(len(seen)) < 0.8]
+    for stochastic, expected in [(True, [3, 8]), (False, [0, 8])]:
+        found = evaluate(given, log, gamma=0.9, stochastic=stochastic, features=lambda _, a: np.eye(2)[a])
+        assert [each.value for each in found.policies] == pytest.approx(expected, abs=0.1)
