@@ -1,1 +1,1 @@
-"""Error amplification in finite-horizon problems whose truth is exact."""
+"""Finite-horizon problems whose truth is exact, and the algorithms that learn on them."""
