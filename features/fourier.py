@@ -60,11 +60,15 @@ def fourier(
     selection_ridge: float = 1e-8,
 ) -> Fourier:
     """The draw, among `bandwidths`, under which LSTD's held-out TD error on `data` is least."""
-    if actions.discrete:
-        inputs, dimension = data.observations, max(dimension // actions.size, 1)
-    else:
-        inputs = np.concatenate([data.observations, data.actions], axis=1)
+    inputs, dimension = inputs_of(data, actions, dimension)
     return min(
         (Fourier.draw(inputs, dimension, bandwidth, seed) for bandwidth in bandwidths),
         key=lambda draw: held_out_td_error(data, policy, draw.feature_map(actions), gamma, selection_ridge),
     )
+
+
+def inputs_of(data: Transitions, actions: ActionSpace, dimension: int) -> tuple[Array, int]:
+    """The x of each row, and how many waves of x make `dimension` features."""
+    if actions.discrete:
+        return data.observations, max(dimension // actions.size, 1)
+    return np.concatenate([data.observations, data.actions], axis=1), dimension

@@ -198,7 +198,34 @@ class LearnedParameters(Section):
     steps: Whole = 4000
 
 
+@dataclass(frozen=True)
+class ExplorerParameters(Section):
+    rounds: Count
+    horizon: Count
+    beta: Positive
+    dimension: Annotated[int, Field(ge=1, le=1024), allowed("a whole number from 1 to 1,024")]
+
+
+@dataclass(frozen=True)
+class RewardFreeParameters(ExplorerParameters):
+    bandwidth: Positive
+
+
+@dataclass(frozen=True)
+class FlsviParameters(RewardFreeParameters):
+    oversampling: Positive
+
+
+@dataclass(frozen=True)
+class LowRankParameters(ExplorerParameters):
+    steps: Whole
+    epsilon: Share
+
+
 PARAMETERS: dict[str, type] = {
+    "shiftlab.pipeline.collectors.explorers:reward_free": RewardFreeParameters,
+    "shiftlab.pipeline.collectors.explorers:flsvi": FlsviParameters,
+    "shiftlab.pipeline.collectors.explorers:low_rank": LowRankParameters,
     "shiftlab.features.learned:learned": LearnedParameters,
     "shiftlab.features.fourier:fourier": FourierParameters,
     "shiftlab.offline:reweighted": ReweightedParameters,

@@ -1,0 +1,58 @@
+"""`shiftlab theory NAME`."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import error_line, shiftlab, write
+
+from shiftlab.pipeline.theory import RESULTS
+from shiftlab.reports.theory.result import Check
+
+SMALL = [
+    *("long_horizon.horizons=[4,8]", "long_horizon.trials=3", "hard_trees.horizons=6", "linear_q.horizons=6"),
+    *("objectives.horizons=[4,8]", "objectives.trials=2", "abstraction.trials=10"),
+    *("lock.depths=[2,3]", "lock.explorers=[forward,random,flsvi]"),
+]
+
+
+def test_every_result_has_its_figure_and_its_properties_hold():
+    assert shiftlab("theory", "all", *SMALL, "out=out") == 0
+    assert {each.stem for each in Path("out/figures").glob("*.png")} == set(RESULTS)
+    checks = pd.concat(map(pd.read_csv, Path("out/tables").glob("*_checks.csv")))
+    assert checks.holds.tolist() == [True] * 8
+    trees = pd.read_csv("out/tables/hard_trees.csv")[:2]
+    assert trees.measured.tolist() == pytest.approx([16.5, 16.5], rel=0.3)
+    assert not Check("", 2, most=1).holds
+
+
+def test_a_users_objective_is_planned_for_if_it_is_symmetric(capsys):
+    write("own.py", "def steady(r): return 1 - r.std()\ndef first(r): return r[0]\ndef many(r): return r")
+    command = ["theory", "objectives", "objectives.horizons=6", "objectives.trials=3"]
+    assert shiftlab(*command, "objectives.function=own.py:steady", "out=out") == 0
+    (check,) = pd.read_csv("out/tables/objectives_checks.csv").itertuples()
+    assert check.claim.startswith("own.py:steady")
+    assert check.holds
+    for name, cause in [("first", "depends on the order"), ("many", "into one number")]:
+        assert shiftlab(*command, f"objectives.function=own.py:{name}") == 2
+        assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["locks"], "no result 'locks'; allowed: all, long_horizon"),
+        (["lock", "lock.trails=2"], "lock.trails: no such key"),
+        (["lock", "lock.depths=[4,50]"], "lock.depths: must be from 2 to 13"),
+        (["lock", "lock.depths=[4"], "cannot read"),
+        (["lock", "linear_q.trials=2"], "has no effect"),
+        (["lock", "samples=2"], "has no effect"),
+    ],
+)
+def test_bad_words_are_refused(capsys, words, cause):
+    assert cause in error_line(capsys, "theory", *words)
+
+
+def test_another_page_is_not_written_over(capsys):
+    write("out/index.html", "mine")
+    assert "is your own" in error_line(capsys, "theory", "linear_q", "out=out")
