@@ -5,6 +5,7 @@ defaults:
   - features: [last_layer, fourier]
   - estimators: [fqi, lstd, reweighted]
   - profile: quick
+  - preset: null
   - override hydra/launcher: joblib
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -20,6 +21,7 @@ until: report
 device: auto
 store: store
 out: null
+objective: null
 
 mixtures:
   - {target: 1}
@@ -103,4 +105,20 @@ theory:
   ridge: 1.0e-3
 
 hydra:
-  output_subdir: null
+  job:
+    name: shiftlab
+  # Unless one of these is changed, the folder is `out`, or else this with a suffix.
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: jobs/${hydra.job.num}
+  help:
+    template: |
+      == Groups: choose with GROUP=NAME, or +experiment=NAME ==
+
+      $APP_CONFIG_GROUPS
+
+      == Keys: change with KEY=VALUE ==
+
+      $CONFIG

@@ -48,12 +48,15 @@ PAGE = (
     *(f"figures/**/*.{suffix}" for suffix in ("png", "pdf")),
 )
 REPORT_DATA = ("results.csv", "true_values.csv", "predictions.csv", "summary.txt")
+RUN_FILES = (
+    "run.json", "run.log", "multirun.yaml", "optimization_results.yaml", ".hydra", ".submitit",
+)  # fmt: skip
 JOB_FILES = ("job.json", "arrays.safetensors", "job.log", ".hydra")
 
 EVALUATION = Output("evaluation", (*PAGE, "evaluation.json"))
 REPORT = Output("report", (*PAGE, *REPORT_DATA, "settings/*.html"))
 THEORY = Output("theory", ("theory.json",))
-RUN = Output("run", ("run.json", "run.log", "jobs/*.zip", *(f"jobs/*/{name}" for name in JOB_FILES)))
+RUN = Output("run", (*RUN_FILES, "jobs/*.zip", *(f"jobs/*/{name}" for name in JOB_FILES)))
 
 
 @contextmanager

@@ -112,7 +112,7 @@ class Record:
 
 
 def jobs_of(run: Path) -> list[Path]:
-    found = [path.parent for path in run.glob(f"jobs/*/{RECORD}")]
+    found = [path.parent for path in run.glob(f"jobs/**/{RECORD}")]
     return sorted(found, key=lambda job: (len(job.name), job)) + sorted(run.glob("jobs/[!.]*.zip"))
 
 

@@ -6,8 +6,11 @@ import io
 import sys
 import unicodedata
 from collections.abc import Sequence
+from importlib.metadata import version
 
 from shiftlab.pipeline.cli import evaluate, logs, runs, theory
+from shiftlab.pipeline.cli.arguments import add_completion
+from shiftlab.pipeline.cli.completion import complete
 from shiftlab.pipeline.errors import InputError
 
 EXAMPLES = """examples:
@@ -15,6 +18,8 @@ EXAMPLES = """examples:
   shiftlab run env=hopper seed=1 ridge=1e-3
   shiftlab run -m env=cartpole gamma=0.9,0.99 seed=0,1
   shiftlab evaluate --policy model.zip --data logs.csv
+
+`shiftlab run --help` lists the config groups and keys.
 """
 PLAIN = dict(zip("−–±×†∞≥≤✓✗…", ["-", "-", "+-", "x", "+", "inf", ">=", "<=", "*", "x", "..."], strict=True))
 
@@ -24,14 +29,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="spelled")
-    parser = _parser()
+    parser, commands = _parser()
     # argparse would not let flags stand between overrides.
     options, rest = parser.parse_known_args(arguments)
     if rest and ("overrides" not in options or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         options.overrides += rest
+    if not (options.command or options.shell_completion):
+        parser.error("the following arguments are required: COMMAND")
     try:
+        if options.shell_completion:
+            complete(options.shell_completion, commands)
+            return 0
         return int(options.handler(options) or 0)
     except (InputError, OSError) as error:
         print(f"shiftlab: {' '.join(str(error).splitlines())}", file=sys.stderr)
@@ -50,18 +60,20 @@ def _spelled(error: UnicodeError) -> tuple[str, int]:
     return plain, error.start + 1
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(
         prog="shiftlab",
         description="Off-policy evaluation with frozen features under distribution shift.",
         epilog=EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    parser.add_argument("--version", action="version", version=f"shiftlab {version('shiftlab')}")
+    add_completion(parser)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary)
+        return commands.add_parser(name, help=summary, description=summary, conflict_handler="resolve")
 
     for module in (runs, evaluate, logs, theory):
         module.add(command)
-    return parser
+    return parser, commands.choices

@@ -3,20 +3,20 @@
 import argparse
 from pathlib import Path
 
-from shiftlab.pipeline.cli.arguments import Command, add_overrides
+from shiftlab.pipeline.cli.arguments import Command, add_completion, add_overrides
 from shiftlab.pipeline.errors import InputError
+
+INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
 def add(command: Command) -> None:
     reproduce = command("reproduce", "run the profile's tasks and seeds on all cores, then the report")
     run = command("run", "run one job, or a sweep with -m, then the report")
-    run.add_argument("-m", "--multirun", action="store_true", help="sweep over values written a,b")
     for each in (reproduce, run):
         add_overrides(each)
-        each.add_argument(
-            "--show-config", action="store_true", help="print the first job's settings and stop"
-        )
-        each.set_defaults(handler=_run, multirun=each is reproduce)
+        _add_hydras_flags(each)
+        each.set_defaults(handler=_run, multirun=each is reproduce, parser=each)
+    run.add_argument("-m", "--multirun", action="store_true", help="sweep over values written a,b")
 
     report = command("report", "write the report again, from finished or partial runs")
     report.add_argument("runs", nargs="+", type=Path, metavar="DIR")
@@ -37,6 +37,7 @@ def add(command: Command) -> None:
     export.add_argument("--dataset", default="target", metavar="MIXTURE", help="which data (default: target)")
     export.add_argument("--to", type=Path, required=True, metavar="PATH")
     add_overrides(export)
+    export.add_argument("--config-name", "-cn", metavar="NAME", help="a main config of your own")
     export.set_defaults(handler=_export)
 
     store = command("store", "list what a store holds, or prune it")
@@ -50,18 +51,58 @@ def add(command: Command) -> None:
     store.set_defaults(handler=_store)
 
 
+def _add_hydras_flags(parser: argparse.ArgumentParser) -> None:
+    add, add_answer = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("--config-name", "-cn", metavar="NAME", help="a main config of your own, in --config-dir")
+    add_answer("--show-config", action="store_true", help="print the first job's checked settings and stop")
+    add_answer("--cfg", "-c", choices=["job", "hydra", "all"], help="print the composed config and stop")
+    add("--resolve", action="store_true", help="with --cfg or --help: resolve interpolations")
+    add("--package", "-p", metavar="KEY", help="with --cfg: print only this part")
+    add_answer("--info", "-i", nargs="?", const="all", choices=INFO, help="print how Hydra finds the config")
+    add_answer("--hydra-help", action="store_true", help="list Hydra's own groups")
+    # In place of argparse's own, as groups and keys depend on the other arguments.
+    add("-h", "--help", action="store_true", help="list these flags, the groups and the keys")
+    add_completion(parser)
+
+
 def _run(options: argparse.Namespace) -> int:
+    from shiftlab.pipeline.config.inspection import inspect
     from shiftlab.pipeline.config.sweep import Sweep
 
+    if options.resolve and not (options.cfg or options.help):
+        raise InputError("--resolve: goes with --cfg or --help")
+    if options.package and not options.cfg:
+        raise InputError("--package: goes with --cfg")
+    given = {
+        name: getattr(options, name) for name in ("cfg", "package", "info", "resolve", "help", "hydra_help")
+    }
+    flags = [
+        f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in given.items() if value
+    ]
+    if options.help:
+        print(options.parser.format_help())
+    if flags:
+        return inspect(flags, options.overrides, options.config_dir, options.config_name)
+    reproduce = options.command == "reproduce"
+    if not reproduce:
+        _refuse_keys(options, ["reproduce", "theory"])
     sweep = Sweep.compose(
-        options.overrides, options.config_dir, options.multirun, options.command == "reproduce"
+        options.overrides, options.config_dir, options.multirun, reproduce, options.config_name
     )
     if options.show_config:
         print(sweep.show(), end="")
         return 0
     from shiftlab.pipeline.runs.run import run
 
-    return run(sweep.jobs, sweep.launch, options.command == "reproduce", sweep.here)
+    return run(sweep, with_theory=reproduce)
+
+
+def _refuse_keys(options: argparse.Namespace, sections: list[str]) -> None:
+    from shiftlab.pipeline.config.settings import key_of
+
+    for key in map(key_of, options.overrides):
+        if key.replace("/", ".").partition(".")[0] in sections:
+            raise InputError(f"{key}: has no effect on `shiftlab {options.command}`")
 
 
 def _report(options: argparse.Namespace) -> None:
@@ -91,5 +132,8 @@ def _export(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.config.sweep import Sweep
     from shiftlab.pipeline.runs.export import export
 
-    (config,) = Sweep.compose(options.overrides, options.config_dir, multirun=False).jobs
-    export(config, options.what, options.to, options.dataset, options.overrides)
+    _refuse_keys(options, ["reproduce", "theory", "hydra"])
+    sweep = Sweep.compose(options.overrides, options.config_dir, False, config_name=options.config_name)
+    if sweep.multirun:
+        raise InputError("export: takes one job, and this config is a sweep")
+    export(sweep.jobs[0], options.what, options.to, options.dataset, options.overrides)

@@ -23,7 +23,7 @@ PATH_KEYS = ("out", "store", "targets", "env.checkpoint", "env.normalization")
 
 
 def key_of(override: str) -> str:
-    return override.lstrip("+").partition("=")[0]
+    return override.lstrip("+~").partition("=")[0]
 
 
 def allowed(description: str) -> WrapValidator:
@@ -47,6 +47,8 @@ def _listed(value: Any) -> Any:
 Stage = Literal["train", "pick", "truth", "collect", "moments", "estimate", "report"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 Objective = Literal["inverse_dynamics", "backward_prediction", "contrastive", "low_rank", "bellman_complete"]
+Criterion = Literal["rmse", "start_rmse", "bellman_residual", "risk"]
+TRUE_ERRORS = ("rmse", "start_rmse")
 
 type Many[T] = Annotated[tuple[T, ...], Field(min_length=1), BeforeValidator(_listed)]
 Count = Annotated[int, Field(ge=1, le=10**9), allowed("a whole number from 1 to 1e9")]
@@ -261,6 +263,7 @@ class Config(Section):
     device: Annotated[Literal["auto", "cpu", "cuda"], allowed("auto, cpu or cuda")]
     store: Place
     out: Place | None
+    objective: Annotated[Criterion | None, allowed("one of " + ", ".join(get_args(Criterion)))]
 
     def resolved(self) -> dict[str, Any]:
         """As plain data, in the shape of the YAML."""
@@ -268,6 +271,8 @@ class Config(Section):
         for group in ("features", "estimators", "collectors"):
             for method in values[group].values():
                 method |= method.pop("parameters")
+        if not self.objective:
+            del values["objective"]
         return values
 
     @property

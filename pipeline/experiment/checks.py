@@ -10,8 +10,8 @@ from shiftlab.offline import estimators
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.collectors import players
 from shiftlab.pipeline.config import plugins
-from shiftlab.pipeline.config.methods import files_of
-from shiftlab.pipeline.config.settings import Config
+from shiftlab.pipeline.config.methods import estimator_of, files_of
+from shiftlab.pipeline.config.settings import TRUE_ERRORS, Config
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.train import WEIGHT_NOISES, training_plan
@@ -44,6 +44,7 @@ def check(config: Config) -> None:
     if facts.time_limit is None:
         raise InputError(f"env.max_steps: must be set, as {config.env.id} has no time limit of its own")
     _check_methods(config)
+    _check_objective(config)
     sources = ["target", *config.weaker_names, *dict.fromkeys([*config.collectors, *files_of("collectors")])]
     for mixture in config.mixtures:
         if unknown := set(mixture) - set(sources):
@@ -70,6 +71,16 @@ def _check_methods(config: Config) -> None:
         for name, method in methods.items():
             with about(f"{group}.{name}"):
                 plugins.check(method, offered)
+
+
+def _check_objective(config: Config) -> None:
+    if config.objective and config.until not in ("estimate", "report"):
+        raise InputError(f"until: a search needs the estimates, and {config.until} comes before them")
+    for name, method in config.estimators.items():
+        if config.objective not in (None, *TRUE_ERRORS) and "ridge" not in estimator_of(method).takes:
+            raise InputError(
+                f"objective: {name} has no {config.objective}; allowed: {', '.join(TRUE_ERRORS)}"
+            )
 
 
 def _check_checkpoint(job: Job) -> None:

@@ -5,8 +5,9 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -14,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from shiftlab.pipeline.config.settings import Config
+from shiftlab.pipeline.config.sweep import Batch, Sweep
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.experiment.budget import plan_budget
 from shiftlab.pipeline.experiment.checks import check, check_machine
@@ -24,14 +26,15 @@ from shiftlab.pipeline.folders import (
     JOB_FILES,
     REPORT,
     RUN,
+    RUN_FILES,
     THEORY,
-    Folder,
     claim,
     copy_files,
     drafted,
     set_aside,
 )
 from shiftlab.pipeline.progress import logging_to
+from shiftlab.pipeline.runs import search
 from shiftlab.pipeline.runs.report import new_folder, publish, writing_to
 from shiftlab.pipeline.threads import use_one_thread
 from shiftlab.reports import records
@@ -42,60 +45,103 @@ PACKAGES = ("shiftlab", "torch", "numpy", "scipy", "gymnasium", "mujoco", "stabl
 RELAUNCHES = 2
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
-Launch = Callable[[Callable[[int], str | None], Path], list[str | None]]
-
 log = logging.getLogger(__name__)
 
 
-def run(jobs: Sequence[Config], launch: Launch, with_theory: bool, here: bool) -> int:
+def run(sweep: Sweep, with_theory: bool) -> int:
     """Run the jobs and report on them. The exit status is 1 if any failed."""
-    for config in {json.dumps(job.resolved() | {"seed": 0}): job for job in jobs}.values():
-        if here:
-            check_machine(config)
-        check(config)
-    if len({job.out for job in jobs}) > 1:
-        raise InputError("out: must be the same for all jobs of a sweep")
-    out = jobs[0].out or new_folder()
-    own, page, rows = (claim(out, output, "out") for output in (RUN, REPORT, THEORY))
-    budget = plan_budget(jobs)
-    jobs[0].store.mkdir(parents=True, exist_ok=True)
-    with writing_to(out):
-        folders = _prepare(jobs, own, page, rows)
-        with logging_to("run", out / "run.log"):
-            log.info("%s, profile %s, writing to %s", counted(len(jobs), "job"), jobs[0].profile, out)
-            log.info(budget)
-            finished = _launch(launch, jobs, folders, out)
-            if any(job.until == "report" for job in jobs) and any(each.outcome for each in finished):
-                if with_theory:
-                    rows.publish(theory(jobs[0]).parent, [records.THEORY])
-                log.info("writing the report")
-                publish(folders, out / records.THEORY, page, jobs[0].store)
-            elif not any(each.error for each in finished):
-                print(f"Stopped after {jobs[0].until}. The store is {jobs[0].store}")
-    failures = [(each, folder) for each, folder in zip(finished, folders, strict=True) if each.error]
-    for record, folder in failures:
+    out = sweep.out or new_folder()
+    if sweep.batched:
+        _check(sweep.jobs, sweep.here)
+    with ExitStack() as stack:
+        running = Run(out, sweep.here, stack)
+        try:
+            sweep.run(out, running.batch)
+        except search.FailedJobError:
+            log.error("the search stopped, as more jobs failed than hydra.sweeper.max_failure_rate allows")
+        finished = {folder: records.read(folder) for folder in running.jobs}
+        first = next(iter(running.jobs.values()))
+        if first.objective and (out / search.FOUND).exists():
+            log.info(search.annotate(out, first.objective))
+        reporting = any(job.until == "report" for job in running.jobs.values())
+        if reporting and any(each.outcome for each in finished.values()):
+            if with_theory:
+                running.theory.publish(theory(first).parent, [records.THEORY])
+            log.info("writing the report")
+            publish(list(finished), out / records.THEORY, running.page, first.store)
+        elif not any(each.error for each in finished.values()):
+            print(f"Stopped after {first.until}. The store is {first.store}")
+    failures = {folder: record for folder, record in finished.items() if record.error}
+    for folder, record in failures.items():
         print(f"shiftlab: {record.label} failed: {record.error} (see {folder / 'job.log'})", file=sys.stderr)
     return 1 if failures else 0
 
 
-def _launch(
-    launch: Launch, jobs: Sequence[Config], folders: Sequence[Path], out: Path
-) -> list[records.Record]:
+class Run:
+    """A run's folder, which is taken once the first jobs have passed their checks, until `stack` closes."""
+
+    def __init__(self, out: Path, here: bool, stack: ExitStack) -> None:
+        self.out, self.here, self.stack = out, here, stack
+        self.own, self.page, self.theory = (claim(out, output, "out") for output in (RUN, REPORT, THEORY))
+        self.jobs: dict[Path, Config] = {}
+
+    def batch(self, batch: Batch) -> list[float | Exception | None]:
+        jobs, folders, begins = list(batch.jobs.values()), list(batch.folders.values()), not self.jobs
+        if len({*self.jobs, *folders}) < len(self.jobs) + len(jobs):
+            raise InputError("hydra.sweep.subdir: gives two jobs one folder; add ${hydra.job.num} to it")
+        _check(jobs, self.here)
+        budget = plan_budget(jobs)
+        self.jobs |= zip(folders, jobs, strict=True)
+        if begins:
+            jobs[0].store.mkdir(parents=True, exist_ok=True)
+            self.stack.enter_context(writing_to(self.out))
+        self._prepare(folders, begins)
+        if begins:
+            self.stack.enter_context(logging_to("run", self.out / "run.log"))
+            if jobs[0].objective:
+                log.info("each job returns %s", search.described(jobs[0].objective))
+        log.info("%s, profile %s, writing to %s", counted(len(jobs), "job"), jobs[0].profile, self.out)
+        log.info(budget)
+        _launch(batch, self.out)
+        return [search.returned(records.read(folder)) for folder in folders]
+
+    def _prepare(self, folders: Sequence[Path], begins: bool) -> None:
+        """Record the jobs as pending, after moving aside what another run left."""
+        versions, marker = installed_versions(), self.out / "run.json"
+        jobs = [job.resolved() for job in self.jobs.values()]
+        described = json.dumps({"versions": versions, "jobs": jobs}, indent=1)
+        same = marker.exists() and marker.read_text(encoding="utf-8") == described
+        if begins and (self.page.files or not same or (self.out / search.FOUND).exists()):
+            set_aside(self.own, self.page, self.theory)
+        written = [folder / name for folder in folders for name in JOB_FILES]
+        self.own.reserve([*(self.out / name for name in RUN_FILES), *written])
+        with drafted(marker) as draft:
+            draft.write_text(described, encoding="utf-8")
+        for folder in folders:
+            _record(folder, records.Record(self.jobs[folder].resolved(), versions))
+
+
+def _check(jobs: Sequence[Config], here: bool) -> None:
+    for config in {json.dumps(job.resolved() | {"seed": 0}): job for job in jobs}.values():
+        if here:
+            check_machine(config)
+        check(config)
+
+
+def _launch(batch: Batch, out: Path) -> None:
     try:
-        faults = _persist(partial(launch, partial(_run_job, jobs, folders, out), out / "jobs"))
+        faults = _persist(partial(batch.launch, partial(_run_job, batch.jobs, batch.folders, out)))
     except OSError:
         raise
     except Exception as error:
         # A worker was killed, or the scheduler refused or gave up. What did finish is still reported.
         cause = f"the launcher stopped: {_one_line(error)[:300]}"
-        found = [records.read(folder) for folder in folders]
-        for folder, record in zip(folders, found, strict=True):
-            if not (record.outcome or record.error):
+        for folder in batch.folders.values():
+            if not ((record := records.read(folder)).outcome or record.error):
                 _record(folder, replace(record, error=cause))
     else:
         if fault := next(filter(None, faults), None):
             raise InputError(fault)
-    return [records.read(folder) for folder in folders]
 
 
 def _persist(launch: Callable[[], list[str | None]]) -> list[str | None]:
@@ -123,24 +169,7 @@ def _record(folder: Path, record: records.Record) -> None:
         copy_files(Path(draft), folder, [records.ARRAYS] * bool(record.outcome) + [records.RECORD])
 
 
-def _prepare(jobs: Sequence[Config], own: Folder, page: Folder, rows: Folder) -> list[Path]:
-    """Record every job as pending, after moving aside what another run left."""
-    versions, out = installed_versions(), own.path
-    described = json.dumps({"versions": versions, "jobs": [job.resolved() for job in jobs]}, indent=1)
-    marker = out / "run.json"
-    if page.files or not marker.exists() or marker.read_text(encoding="utf-8") != described:
-        set_aside(own, page, rows)
-    folders = [out / "jobs" / str(number) for number in range(len(jobs))]
-    written = [folder / name for folder in folders for name in JOB_FILES]
-    own.reserve([marker, out / "run.log", out / "jobs/.submitit", *written])
-    with drafted(marker) as draft:
-        draft.write_text(described, encoding="utf-8")
-    for folder, job in zip(folders, jobs, strict=True):
-        _record(folder, records.Record(job.resolved(), versions))
-    return folders
-
-
-def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number: int) -> str | None:
+def _run_job(jobs: Mapping[int, Config], folders: Mapping[int, Path], out: Path, number: int) -> str | None:
     """A failure goes into the job's record. One of the disk, which may not take it, is returned."""
     use_one_thread()
     folder, started = folders[number], time.perf_counter()
@@ -152,7 +181,7 @@ def _run_job(jobs: Sequence[Config], folders: Sequence[Path], out: Path, number:
             try:
                 check_machine(jobs[number])
                 job = Job(jobs[number])
-                log.info("job %d of %d started", number + 1, len(jobs))
+                log.info("job %d of %d started", number + 1, max(jobs) + 1)
                 with job.store.holding():
                     record = replace(record, outcome=Experiment(job).run())
                 seconds, store = time.perf_counter() - started, job.store

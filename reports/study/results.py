@@ -20,6 +20,7 @@ METHOD = ["features", "estimator"]
 KEYS = ["env", "seed", "features", "dataset", "estimator", "ridge"]
 ASSESSED = ["spectral_radius", "selected", "verdict"]
 NOT_SETTINGS = {
+    "objective",
     "seed",
     "ridge",
     "profile",

@@ -141,7 +141,7 @@ def test_pruning_keeps_other_stages_running_work_and_the_users_files(capsys):
 
 def test_the_slurm_preset_applies_and_can_be_overridden():
     sweep = Sweep.compose(["hydra/launcher=submitit_slurm", "hydra.launcher.mem_gb=9"], None, multirun=True)
-    launcher = sweep.launch_config(Path()).hydra.launcher
+    launcher = sweep.master.hydra.launcher
     assert (launcher.timeout_min, launcher.mem_gb, launcher.additional_parameters.requeue) == (240, 9, True)
 
 
@@ -176,7 +176,7 @@ def test_a_killed_worker_does_not_end_the_sweep():
 def test_a_job_that_outlives_its_command_leaves_a_later_run_alone(monkeypatch):
     orphans = []
     with monkeypatch.context() as patched:
-        patched.setattr(Sweep, "launch", lambda _, work, folder: orphans.append(work) or [])
+        patched.setattr(Sweep, "_run_alone", lambda _, out, work: orphans.append(work) or [])
         shiftlab("run", *TINY, *FEW, "until=estimate", "seed=7", "out=out")
     later = run_tiny(*FEW)
     orphans[0](0)
