@@ -54,6 +54,7 @@ RUN_FILES = (
 JOB_FILES = ("job.json", "arrays.safetensors", "job.log", ".hydra")
 
 EVALUATION = Output("evaluation", (*PAGE, "evaluation.json"))
+INSPECTION = Output("inspection", (*PAGE, "inspection.json"))
 REPORT = Output("report", (*PAGE, *REPORT_DATA, "settings/*.html"))
 THEORY = Output("theory", ("theory.json",))
 RUN = Output("run", (*RUN_FILES, "jobs/*.zip", *(f"jobs/*/{name}" for name in JOB_FILES)))
@@ -94,7 +95,7 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool]:
 
 def claim(path: Path, output: Output, subject: str) -> Folder:
     """The folder, unless writing `output` there could touch anything but an earlier one. Writes nothing."""
-    folder = Folder(path, output, subject)
+    folder = Folder(path := path.expanduser(), output, subject)
     nearest = next(each for each in (path, *path.parents) if each.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise InputError(f"{subject}: {nearest} is not a folder that can be written to")

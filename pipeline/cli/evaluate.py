@@ -1,12 +1,9 @@
 """`shiftlab evaluate`."""
 
 import argparse
-import json
-import sys
-from pathlib import Path
 
 from shiftlab.pipeline.cli.arguments import Command
-from shiftlab.pipeline.cli.logs import add_reading, reading
+from shiftlab.pipeline.cli.logs import FORMATS, add_reading, reading, show
 
 
 def add(command: Command) -> None:
@@ -19,13 +16,7 @@ def add(command: Command) -> None:
         metavar="FILE",
         help="an SB3 zip, an ONNX file or FILE.py:FUNCTION; repeat to rank several",
     )
-    add(
-        "--data",
-        action="append",
-        required=True,
-        metavar="LOG",
-        help="Minari, HDF5, npz, CSV or Parquet; repeatable",
-    )
+    add("--data", action="append", required=True, metavar="LOG", help=f"{FORMATS}; repeatable")
     add("--gamma", type=float, default=0.99, help="the discount (default: 0.99)")
     add(
         "--features",
@@ -54,9 +45,4 @@ def _evaluate(options: argparse.Namespace) -> None:
     evaluation = evaluate(
         options.policy, options.data, **reading(options), **{name: getattr(options, name) for name in same}
     )
-    print(json.dumps(evaluation.as_dict(), indent=1) if options.json else evaluation)
-    if options.out:
-        print(
-            f"\nPage: {Path(options.out, 'index.html').absolute()}",
-            file=sys.stderr if options.json else sys.stdout,
-        )
+    show(evaluation, options)

@@ -1,16 +1,40 @@
-"""The options that say how to read a log."""
+"""`shiftlab inspect`, and the options that say how to read a log."""
 
 import argparse
+import json
+import sys
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from shiftlab.pipeline.cli.arguments import Command
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers.columns import CHOICES, ReadOptions
 
+FORMATS = "Minari, HDF5, npz, CSV, JSON, Parquet or Arrow"
+
 
 def add(command: Command) -> None:
-    pass
+    parser = command("inspect", "show how a log is read: its columns, episodes, ranges and checks")
+    parser.add_argument("log", metavar="LOG", help=FORMATS)
+    parser.add_argument("--out", metavar="DIR", help="write a page with plots")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add_reading(parser)
+    parser.set_defaults(handler=_inspect)
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    from shiftlab.pipeline.readers.inspection import inspect
+
+    show(inspect(options.log, out=options.out, **reading(options)), options)
+
+
+def show(result: Any, options: argparse.Namespace) -> None:
+    """As text or JSON, and then where its page is."""
+    print(json.dumps(result.as_dict(), indent=1) if options.json else result)
+    if options.out:
+        page = Path(options.out, "index.html").expanduser().absolute()
+        print(f"\nPage: {page}", file=sys.stderr if options.json else sys.stdout)
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

@@ -65,7 +65,7 @@ def _leaves(values: Any, role: str) -> list[Array]:
     if isinstance(values, Mapping):
         return [leaf for key in sorted(values) for leaf in _leaves(values[key], role)]
     array = np.asarray(values)
-    if array.dtype == object and role not in (*LABELS, *HINTS):
+    if array.dtype.kind in "OU" and role not in (*LABELS, *HINTS):
         array = np.array(array.tolist(), float)
     return [array]
 

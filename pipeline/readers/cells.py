@@ -1,6 +1,5 @@
 """A table's cells as numbers."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,8 +16,20 @@ FLAG_WORDS = {
     **dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero"], "1"),
     **dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], "0"),
 }
-BLANKS = ["", "NA", "N/A", "None", "null"]
+BLANKS = ["", "NA", "N/A", "None", "null", "```"]
 WRAPPERS = r"dtype=[\w.]+|device=\S+|(np|numpy|torch)\.\w+|array|tensor|[\[\]()]"
+
+
+def _are_printed(cells: pd.Series[str]) -> bool:
+    """Whether they are vectors as Python or NumPy prints them; or bare, with two points to show it."""
+    filled = cells[~cells.isin(BLANKS)]
+    negative = filled.str.fullmatch(r"\((\d{1,3}(,\d{3})+|\d+)(\.\d+)?\)")
+    wrapped = filled.str.match(r"[\w.]*[\[(]") & ~negative
+    return (
+        bool(wrapped.mean() > 0.99 or filled.str.contains(r"^\[|\.\d+[,; ]+-?\d+\.\d").any())
+        if len(filled)
+        else False
+    )
 
 
 def episode_numbers(labels: pd.Series[Any]) -> Array:
@@ -41,37 +52,49 @@ class Numbers:
 
     def read(self, column: pd.Series[Any], name: str, role: str) -> Array:
         """(n,), or (n, k) if each cell holds a list. A blank is NaN."""
-        present = column.notna()
         if pd.api.types.is_numeric_dtype(column):
-            values = column.to_numpy(float, na_value=np.nan)
-            if role not in FLAGS and "point" not in self.examples and pd.api.types.is_float_dtype(column):
-                self._note("point", present & (values != np.round(values)), column, name)
-                self._note("point", present, column, name)
-            return values
+            return column.to_numpy(float, na_value=np.nan)
+        present = column.notna()
         first = column.iloc[int(present.argmax())] if present.any() else None
         if isinstance(first, dict):
             return self._entries(column, present, name, role)
         if np.ndim(first) > 0 or (first is None and name in self.widths):
             return self._lists(column, present, name)
         cells = text = column.astype("string[pyarrow]").fillna("").str.strip()
-        # A vector as Python or NumPy prints one; or bare, where two points show that it is not one number.
-        if isinstance(first, str) and re.match(r"\s*([\w.]*[\[(]|.*\.\d+[,; ]+-?\d+\.\d)", first):
+        if _are_printed(cells[:1000]):
             text = text.str.replace(WRAPPERS, " ", regex=True).str.replace(r"[\s,;]+", " ", regex=True)
             text = text.str.strip()
             if role in VECTORS or role in HINTS:
                 return self._printed(text, cells, name)
         if role in FLAGS:
-            text = text.str.lower().replace(FLAG_WORDS)
-        elif "point" not in self.examples:
-            self._note("point", text.str.contains(".", regex=False), cells, name)
-        if (commas := text.str.contains(",", regex=False)).any():
-            if role not in FLAGS:
-                self._note("comma", commas, cells, name)
-                self._note(
-                    "decimal comma", commas & ~text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}"), cells, name
-                )
-            text = text.str.replace(",", ".")
-        return self._parsed(text, cells, name, "true or false" if role in FLAGS else "a number")
+            text = text.str.lower().replace(FLAG_WORDS).str.replace(",", ".")
+            return self._parsed(text, cells, name, "true or false")
+        return self._parsed(self._with_points(text, cells, name), cells, name, "a number")
+
+    def survey(self, column: pd.Series[Any], name: str) -> None:
+        """Note the points of a column that arrived as floats."""
+        if pd.api.types.is_float_dtype(column) and "decimal point" not in self.examples:
+            parts = column.abs().fillna(0)
+            self._note("point", parts % 1 > 0, column, name)
+            self._note("point", column.notna(), column, name)
+            self._note("decimal point", ((parts > 0) & (parts < 1)) | (parts.round(3) != parts), column, name)
+
+    def _with_points(self, text: pd.Series[str], cells: pd.Series[str], name: str) -> pd.Series[str]:
+        """As a spreadsheet shows numbers, to plain ones."""
+        if text.str.contains(r"[^\d.,eE+-]|\d-$|[.,]\d{3}[.,]").any():
+            text = text.str.normalize("NFKC").str.replace("−", "-")
+            text = text.str.replace(r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2", regex=True)
+            for marks, rest in ((" '’", "([.,]\\d+)?"), (",", r"(\.\d+|,\d{3})"), (".", r"(,\d+|\.\d{3})")):
+                grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+{rest}")
+                text = text.mask(grouped, text[grouped].str.replace(f"[{marks}]", "", regex=True))
+        for mark, kind in ((".", "point"), (",", "comma")):
+            if (marked := text.str.contains(mark, regex=False)).any():
+                either = text.str.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+                if kind == "comma" and "decimal point" in self.examples and either[marked].all():
+                    return text.str.replace(",", "")
+                self._note(kind, marked, cells, name)
+                self._note(f"decimal {kind}", marked & ~either, cells, name)
+        return text.str.replace(",", ".")
 
     def hint(self, column: pd.Series[Any], name: str, role: str) -> Array:
         """Like `read`, but a time may be a date, and what cannot be read is blank."""
@@ -114,6 +137,9 @@ class Numbers:
         lists = pa.array(filled)
         lengths, values = np.asarray(compute.list_value_length(lists)), compute.list_flatten(lists)
         numbers = np.asarray(values)
+        if numbers.dtype == object and pa.types.is_string(values.type):
+            words = pd.Series(values, filled.index.repeat(lengths), "string[pyarrow]")
+            numbers = self._parsed(words, column, name, "a list of numbers")
         if numbers.dtype.kind not in "biuf":
             raise InputError(f"{name} holds lists of {values.type}, not of numbers")
         return self._block(numbers, lengths, present, name)

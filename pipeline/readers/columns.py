@@ -31,7 +31,10 @@ NAMES = {
     ),
     "done": (r"dones?", r"is_?done|(ep|episode)_(terminals|ends?|dones?)"),
     "episode_start": (r"episode_?starts?|is_first|new_episode",),
-    "probability": (rf"{_BEHAVIOUR}prob(s|ability|abilities)?|propensit(y|ies)(_score)?|pscore",),
+    # Gymnasium's `prob` is that of the next state.
+    "probability": (
+        rf"(?!(infos_)?prob$){_BEHAVIOUR}prob(s|ability|abilities)?|propensit(y|ies)(_score)?|pscore",
+    ),
     "log_probability": (rf"{_BEHAVIOUR}log_?p(rob(s|ability|abilities)?)?",),
 }
 VECTORS = ("obs", "action", "next_obs")

@@ -122,6 +122,7 @@ def repaired(rows: Rows, options: ReadOptions) -> Rows:
         if "step" in rows:
             rows = rows.having(step=rows["step"] - any_in(filler & ~last, last))
         return folded(rows, filler, before(filler) & ~edges(rows, "env"))
+    rows.checks.append("No row was added at resets, as a vector environment's autoreset does.")
     if "next_obs" in rows:
         rows = _without_resets_as_next(rows, motion)
     elif "episode" not in rows and "step" not in rows:
@@ -200,7 +201,8 @@ def _fillers(rows: Rows, motion: Motion) -> Array:
     if len(ends) == 0 or unpaid[ends + 1].mean() < 0.5:
         return none
     if "next_obs" not in rows:
-        found = after(marked) & unpaid
+        # One may be its lane's last row.
+        found = after(marked | (rows.flag(*ENDS) & ~edges(rows, "env"))) & unpaid
         return found if unpaid[ends + 1].all() and _resets_at(rows, motion, ends, 1) else none
     ended = rows.flag(*ENDS) if rows.flag(*ENDS).any() else rows["last"]
     found = after(ended & ~rows["broken"] & ~edges(rows, "env"))
@@ -238,6 +240,7 @@ def _without_resets_as_next(rows: Rows, motion: Motion) -> Rows:
             lost |= ends & begins
     rows.note(lost, "next_obs is the next episode's first, stored after the reset, and is not used")
     if not lost.any():
+        rows.checks.append("No episode's final observation is the next one's first.")
         return rows
     following = np.where(lost[:, None], np.nan, rows["next_obs"])
     return rows.having(next_obs=following, broken=rows["broken"] | lost)

@@ -36,15 +36,21 @@ def read_json(paths: Sequence[Path], options: ReadOptions) -> Rows:
 def _json_records(path: Path, given: Mapping[str, str]) -> Iterator[Record]:
     with open_text(path) as text:
         lines = ((number, line.strip("\ufeff \t\n")) for number, line in enumerate(text, start=1))
-        for index, (number, line) in enumerate(each for each in lines if each[1]):
+        lines = (each for each in lines if each[1] and not each[1].startswith(("//", "```")))
+        for index, (number, line) in enumerate(lines):
             try:
                 document = json.loads(line)
-            except json.JSONDecodeError as error:
-                if index:
-                    raise InputError(f"line {number}: cut off, or not JSON ({error.msg})") from None
-                # One document over many lines.
-                document = json.loads(line + "".join(line for _, line in lines))
+            except json.JSONDecodeError:
+                # One document over many lines, unless others came before it.
+                document = _document([(number, line), *(() if index else lines)])
             yield from _unwrapped(document, given)
+
+
+def _document(lines: Sequence[tuple[int, str]]) -> Any:
+    try:
+        return json.loads("\n".join(line for _, line in lines))
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {lines[error.lineno - 1][0]}: cut off, or not JSON ({error.msg})") from None
 
 
 def _unwrapped(document: Any, given: Mapping[str, str]) -> Iterator[Record]:

@@ -14,8 +14,10 @@ import pandas as pd
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers.cells import Numbers, episode_numbers
 from shiftlab.pipeline.readers.columns import (
+    FLAGS,
     HINTS,
     LABELS,
+    REQUIRED,
     VECTORS,
     check_size,
     find_roles,
@@ -28,13 +30,19 @@ from shiftlab.pipeline.readers.text import open_text
 HEAD_CHARACTERS = 2**19
 HEAD_LINES, HEAD_CELLS = 100, 500
 CHUNK_CELLS = 2_000_000
+NUMBER = r"(^|[\[(])[-−+.,\s]*\d"
+SUMMARY = r"(?i)\s*((grand )?totals?|sum|mean|average)\W*"
 TOO_WIDE = "it has more cells than the header"
 
 
 def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
     with open_text(path) as text, warnings.catch_warnings():
-        line, delimiter, names = _header(text.read(HEAD_CHARACTERS).split("\n", HEAD_LINES), given)
+        lines = text.read(HEAD_CHARACTERS).split("\n", HEAD_LINES)
+        line, delimiter, names = _header(lines, given)
         roles = find_roles(names, given)
+        below = dict(enumerate(next(csv.reader(lines[line : line + 1], delimiter=delimiter), [])))
+        # A row of units.
+        line += not any(re.search(NUMBER, below.get(at, "")) for role in REQUIRED for at in roles[role])
         text.seek(0)
         list(islice(text, line))
         # pandas only warns when it drops cells that have no column.
@@ -84,6 +92,8 @@ def _within(chunks: Iterable[pd.DataFrame], header_line: int) -> Iterator[pd.Dat
     for chunk in chunks:
         if (spare := chunk.iloc[:, -1].notna()).any():
             raise InputError(f"line {int(spare.index[spare][0]) + header_line + 1}: {TOO_WIDE}")
+        if len(chunk) and re.fullmatch(SUMMARY, str(chunk.iloc[-1, 0])):
+            chunk.iloc[-1] = None
         yield chunk
 
 
@@ -109,6 +119,8 @@ def read_chunks(
             continue
         check_size(count := count + len(chunk), size)
         chunk = chunk.set_axis(range(count - len(chunk), count))
+        for index in (at for role in roles if role not in (*FLAGS, *HINTS, *LABELS) for at in roles[role]):
+            numbers.survey(chunk.iloc[:, index], names[index])
         for role, found in roles.items():
             if role in LABELS:
                 parts[role].append(chunk.iloc[:, found[0]])

@@ -19,7 +19,7 @@ OPENERS: dict[str, Callable[..., IO[Any]]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": zstd.open,
-}  # type: ignore[dict-item]
+}
 
 
 def open_text(path: Path) -> IO[str]:
@@ -30,7 +30,9 @@ def open_text(path: Path) -> IO[str]:
     if len(head) == HEAD_BYTES:
         # Half a character would rule out the true encoding. A line end at an even offset splits none.
         head = head[: 2 * head[::2].rfind(b"\n")]
-    match = charset_normalizer.from_bytes(head).best()
+    # A table of numbers has no words by which to tell UTF-8 from its rivals.
+    matches = charset_normalizer.from_bytes(head, threshold=0.5)
+    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
     if match is None:
         raise InputError("not a log: it is neither text, HDF5, npz nor Parquet")
     return opener(path, "rt", encoding=match.encoding, errors="backslashreplace")

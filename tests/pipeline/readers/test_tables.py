@@ -1,5 +1,6 @@
 """CSV and Parquet tables: columns, episode ends, and files as people save them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers import columns, tables
 from shiftlab.pipeline.readers.columns import ReadOptions
-from shiftlab.pipeline.readers.logs import read_log
+from shiftlab.pipeline.readers.logs import read_log, read_logs
 
 # Three episodes of three steps: a fall, a timeout and a fall.
 STATES = np.random.default_rng(0).integers(-999, 999, (3, 4, 12)) / 8
@@ -161,7 +162,7 @@ def test_list_valued_columns(write):
         ([[1.0, 2.0]] * 8 + [[1.0]], "row 8: obs has 1 numbers, and earlier rows have 2"),
         ([[1.0, 2.0]] * 8 + [[1.0, None]], "row 8: obs is blank"),
         ([[[1.0], [2.0]]] * 9, "images"),
-        ([["a", "b"]] * 9, "not of numbers"),
+        ([["a", "b"]] * 9, "not a list of numbers"),
         ([{"goal": "far"}] * 9, "row 0: obs.goal is 'far'"),
     ],
 )
@@ -193,6 +194,12 @@ EDITS = {
     "title": lambda text: f'Reward log, "episode" by episode\n\n{text}',
     "trailing separators": lambda text: text.replace("\n", ",\n"),
     "minus signs": lambda text: text.replace("-", "−"),
+    "negatives in brackets": lambda text: re.sub(r"-([\d.]+)", r"(\1)", text),
+    "trailing minus": lambda text: re.sub(r"-([\d.]+)", r"\1-", text),
+    "full-width digits": lambda text: text.replace("0.4", "０．４"),
+    "units": lambda text: text.replace("\n", "\n,-,m/s^2\n", 1),
+    "total": lambda text: text + "Total" + ",9" * 15 + ",,\n",
+    "code fence": lambda text: f"```csv\n{text}```\n",
     "one id in two spellings": lambda text: text.replace("\n10,1,", "\n10.0,1,"),
 }
 
@@ -241,6 +248,99 @@ def test_a_bad_cell_is_named_by_its_line_in_the_file(column, cell, message):
 def test_a_mark_that_may_be_for_thousands_is_not_guessed(obs, reward):
     path = typed(f"episode;obs;action;reward;terminated\n0;{obs};0;{reward};1\n0;1;;;\n")
     assert "decimal or for thousands" in refusal(path)
+
+
+@pytest.mark.parametrize(
+    ("obs", "reward", "value"),
+    [
+        ("0.5", "1,250", 1250),
+        ("1", "-1,250.5", -1250.5),
+        ("1", "1.250,5", 1250.5),
+        ("1", "1 250,5", 1250.5),
+        ("1", "1'250", 1250),
+        ("1", "1.250.000", 1_250_000),
+        ("0,5", "1,250", 1.25),
+        ("1", "(1,250.5)", -1250.5),
+    ],
+)
+def test_a_mark_that_the_table_settles(obs, reward, value):
+    path = typed(f"episode;obs;action;reward;terminated\n0;{obs};0;{reward};1\n0;1;;;\n")
+    assert read(path).transitions.rewards.tolist() == [value]
+
+
+def test_brackets_around_one_number_are_a_minus_sign():
+    log = read(typed("obs,action,reward,terminated\n(0.5),0,1,0\n(2),0,1,1\n"))
+    assert log.transitions.observations.tolist() == [[-0.5], [-2]]
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        lambda row: str(row.tolist()),
+        lambda row: str(tuple(row)),
+        str,
+        repr,
+        lambda row: " ".join(map(str, row)),
+    ],
+)
+def test_a_vector_in_one_cell(printed):
+    assert_clean(read(csv(table().drop(columns=OBS).assign(obs=list(map(printed, OBSERVATIONS))))))
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_a_compressed_table_under_the_home_folder(suffix, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    table().drop(columns=["episode", "step"]).to_csv(f"log.csv.{suffix}")
+    assert_clean(read(f"~/log.csv.{suffix}"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"orient": "records", "lines": True}, {"orient": "records", "indent": 1}, {}], ids=str
+)
+def test_json_as_pandas_writes_it(options):
+    table().to_json("log.json", **options)
+    assert_clean(read("log.json"))
+
+
+def test_json_that_is_cut_off_names_its_line():
+    Path("log.jsonl").write_text("// note\n" + table().to_json(orient="records", lines=True)[:-20])
+    assert "line 10: cut off" in refusal("log.jsonl")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [{"step": "timestep"}, {"terminated": "terminateds", "truncated": "TimeLimit.truncated"}],
+    ids=str,
+)
+def test_usual_other_names(names):
+    assert_clean(read(table().sample(frac=1, random_state=0).rename(columns=names)))
+
+
+def test_a_clock_orders_rows_and_an_elapsed_time_does_not():
+    frame = table().drop(columns="step")
+    assert_clean(read(frame.assign(timestamp=pd.to_datetime(ROWS * 7, unit="s").astype(str))[::-1]))
+    assert_clean(read(frame.assign(time=[0.1, 0.1, 0.2] * 3)))
+
+
+@pytest.mark.parametrize("name", ["action_prob", "action_logp"])
+def test_behaviour_probabilities(name):
+    chances = (ROWS + 1) / 10
+    log = read(csv(table().assign(**{name: chances if name == "action_prob" else np.log(chances)})))
+    np.testing.assert_allclose(np.exp(log.transitions.log_probabilities), chances[ROWS != 5], rtol=1e-6)
+
+
+def test_gymnasiums_prob_is_not_the_actions():
+    assert np.isnan(read(table().assign(prob=1 / 3)).transitions.log_probabilities).all()
+
+
+def test_pooled_tables_are_matched_by_name():
+    frame = table().drop(columns=OBS).assign(x=OBSERVATIONS[:, 0], y=OBSERVATIONS[:, 1], z=0)
+    options = ReadOptions({"obs": "?"})
+    _, (_, second) = read_logs([frame, frame.iloc[:, ::-1]], options)
+    np.testing.assert_array_equal(second.starts[:, :2], STATES[:, 0, :2])
+    np.testing.assert_array_equal(second.transitions.next_observations[0, :2], FOLLOWING[0, :2])
+    with pytest.raises(InputError, match="its obs columns are x, y, w"):
+        read_logs([frame, frame.rename(columns={"z": "w"})], options)
 
 
 @pytest.mark.parametrize("line", [2, 5])

@@ -1,0 +1,1 @@
+"""What `shiftlab inspect` shows."""
