@@ -72,6 +72,12 @@ def made_up_job(errors, seed=0, gap=(5, 1), weaker=None, selected=1e-3, **settin
     return Record(CONFIG | {"seed": seed} | settings, {}, outcome)
 
 
+def write_jobs(run, jobs):
+    for index, job in enumerate(jobs):
+        records.write(Path(run, "jobs", str(index)), job)
+    return records.jobs_of(Path(run))
+
+
 def shiftlab(*arguments):
     return main([str(argument) for argument in arguments])
 

@@ -54,6 +54,13 @@ def test_test_your_own_method(capsys):
     assert "damped" in Path("ablation/index.html").read_text()
 
 
+def test_a_sweep_in_a_notebook(capsys):
+    names = follow("reports.md", capsys)[1]
+    assert list(names["table"].index) == [300, 600]
+    assert names["table"].lstd.between(0, 1).all()
+    assert names["runs"].figures(2)["final_rmse"]._repr_png_().startswith(b"\x89PNG")
+
+
 def test_the_library_example(capsys):
     assert follow("architecture.md", capsys)[1]["theta"] == pytest.approx([10])
 

@@ -18,11 +18,12 @@ def add(command: Command) -> None:
         each.set_defaults(handler=_run, multirun=each is reproduce, parser=each)
     run.add_argument("-m", "--multirun", action="store_true", help="sweep over values written a,b")
 
-    report = command("report", "write the report again, from finished or partial runs")
+    report = command("report", "write a run's report again, or say what differs between several")
     report.add_argument("runs", nargs="+", type=Path, metavar="DIR")
     report.add_argument(
         "--out", type=Path, metavar="DIR", help="default: the run, or a new folder for several"
     )
+    report.add_argument("--figures", action="store_true", help="write every setting's figures as PNG and PDF")
     report.set_defaults(handler=_report)
 
     pack = command("pack", "add runs' results to a small folder to share, which `report` reads")
@@ -108,7 +109,7 @@ def _refuse_keys(options: argparse.Namespace, sections: list[str]) -> None:
 def _report(options: argparse.Namespace) -> None:
     from shiftlab.pipeline.runs.report import report_again
 
-    report_again(options.runs, options.out)
+    report_again(options.runs, options.out, options.figures)
 
 
 def _pack(options: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from shiftlab.reports.build import build_report
 from shiftlab.reports.records import record_files
 
 
-def report(store: Path, jobs: Sequence[Path], theory: Path | None) -> Artifact:
+def report(store: Path, jobs: Sequence[Path], theory: Path | None, all_figures: bool) -> Artifact:
     code = Path(str(files("shiftlab.reports")))
     sources = sorted([*code.rglob("*.py"), *code.glob("templates/*")])
     inputs = {file.relative_to(code).as_posix(): Content.of_file(file) for file in sources}
@@ -19,4 +19,5 @@ def report(store: Path, jobs: Sequence[Path], theory: Path | None) -> Artifact:
         inputs["theory"] = Content.of_file(theory)
     for index, job in enumerate(jobs):
         inputs |= {f"{index}/{file.name}": Content.of_file(file) for file in record_files(job)}
-    return Store(store).get(Recipe("report", 1, "report", {}, inputs), partial(build_report, jobs, theory))
+    recipe = Recipe("report", 1, "report", {"all_figures": all_figures}, inputs)
+    return Store(store).get(recipe, partial(build_report, jobs, theory, all_figures=all_figures))

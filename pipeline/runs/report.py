@@ -1,5 +1,6 @@
 """Putting a report into a run folder."""
 
+import os
 import tempfile
 import time
 import uuid
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import Timeout
+from joblib import parallel_config
 
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.errors import InputError, about
@@ -15,14 +17,18 @@ from shiftlab.pipeline.experiment.report import report
 from shiftlab.pipeline.experiment.theory import theory
 from shiftlab.pipeline.folders import LEDGERS, REPORT, RUN, THEORY, Folder, claim, locked, set_aside
 from shiftlab.pipeline.progress import logging_to
+from shiftlab.pipeline.runs.workers import follow
 from shiftlab.reports import records
 from shiftlab.reports.records import jobs_of
 
 
-def publish(jobs: Sequence[Path], theory_file: Path, folder: Folder, store: Path) -> None:
+def publish(
+    jobs: Sequence[Path], theory_file: Path, folder: Folder, store: Path, all_figures: bool = False
+) -> None:
     """Write the report of `jobs`, and of the theory if its file exists, and print its summary and path."""
     try:
-        drawn = report(store, jobs, theory_file if theory_file.exists() else None)
+        with parallel_config("loky", initializer=follow, initargs=(os.getpid(),)):
+            drawn = report(store, jobs, theory_file if theory_file.exists() else None, all_figures)
     except records.RecordError as error:
         raise InputError(str(error)) from error
     folder.publish(drawn.path, drawn.files)
@@ -30,7 +36,7 @@ def publish(jobs: Sequence[Path], theory_file: Path, folder: Folder, store: Path
     print(f"Report: {folder.path.absolute() / 'index.html'}")
 
 
-def report_again(runs: Sequence[Path], out: Path | None) -> None:
+def report_again(runs: Sequence[Path], out: Path | None, all_figures: bool) -> None:
     """The report of finished or partial runs, from their folders alone."""
     theories = [run / records.THEORY for run in runs]
     jobs, theory_file = jobs_of_all(runs), max(theories, key=Path.exists)
@@ -39,10 +45,10 @@ def report_again(runs: Sequence[Path], out: Path | None) -> None:
     if [out.resolve()] != [run.resolve() for run in runs] and folder.files:
         raise InputError(f"--out: {out} holds other results; choose another folder")
     with about("report"):
-        if sum(records.read(job).outcome is not None for job in jobs) == 0 and not theory_file.exists():
+        if not (theory_file.exists() or any(records.read(job).outcome for job in jobs)):
             raise InputError(f"no job in {', '.join(map(str, runs))} has reached its estimates")
     with tempfile.TemporaryDirectory() as store:
-        publish(jobs, theory_file, folder, Path(store))
+        publish(jobs, theory_file, folder, Path(store), all_figures)
 
 
 def report_theory(config: Config) -> None:

@@ -1,6 +1,7 @@
 """A table as it is shown, and its Markdown, LaTeX and terminal forms."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,8 +93,9 @@ class Table:
             ]
         )
 
-    def terminal(self) -> str:
-        return "\n".join([self.title, aligned(self.grid(details=False), self.labels), self.note])
+    def terminal(self, details: bool = False) -> str:
+        note = [textwrap.fill(line, 100) for line in self.note.splitlines()]
+        return "\n".join([self.title, aligned(self.grid(details), self.labels), *note])
 
 
 def aligned(grid: Sequence[Sequence[str]], labels: int) -> str:

@@ -33,14 +33,8 @@ def ratios(study: Study, method: Method, dataset: str) -> dict[str, float]:
 
 def _shifted(study: Study) -> str | None:
     """The mixture with the most random data, or failing that any other."""
-    random = [
-        name
-        for name in study.datasets
-        if name.startswith("target+") and name.endswith("x_random") and name.count("+") == 1
-    ]
-    if random:
-        return max(random, key=lambda name: float(name.removeprefix("target+").removesuffix("x_random")))
-    return next((name for name in reversed(study.datasets) if name != "target"), None)
+    others = [name for name in study.datasets if name != "target"]
+    return next(reversed([*others, *study.random_shares]), None)
 
 
 def _hurt(found: Iterable[float]) -> int:

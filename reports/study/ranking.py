@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 from shiftlab.reports.render.layout import Cell, Row, Table
 from shiftlab.reports.render.text import percent
 from shiftlab.reports.study.claims import MIN_SEEDS
+from shiftlab.reports.study.oracle import ratio
 from shiftlab.reports.study.results import METHOD, method_title
 
 RULES = ["offline", "oracle"]
 RESAMPLES, TAILS = 2000, (0.025, 0.975)
 TIE = 0.01
 """Errors within this share of each other are alike, however steady the difference."""
-ERROR = "Error is RMSE as a share of the true values' root mean square."
+DECISIVE = 10
+"""A larger ratio of errors counts as this one, so that a divergence is a loss like any other."""
+ERROR = "Error is RMSE as a share of the true values' root mean square, or ∞ if no λ could be chosen."
 
 
 def iqm(values: ArrayLike) -> float:
@@ -68,9 +72,20 @@ def ranking(errors: pd.DataFrame) -> pd.DataFrame:
         found.append(line | {"cases": len(rows)})
         draws.append(drawn["offline"])
     ranked = pd.DataFrame(found).sort_values(RULES)
-    worse = [(draws[ranked.index[0]] < (1 - TIE) * draws[index]).mean() for index in ranked.index]
-    judged = len(shared) > 0 and seeds.min() >= MIN_SEEDS
-    return ranked.assign(behind=(np.array(worse) >= TAILS[1]) & judged).reset_index(drop=True)
+    best, judged = ranked.index[0], len(shared) > 0 and seeds.min() >= MIN_SEEDS
+    behind = [
+        judged and _clear(ratio(error, ranked.offline[best]), ratio(draws[index], draws[best]), seeds)
+        for index, error in zip(ranked.index, ranked.offline, strict=True)
+    ]
+    return ranked.assign(behind=behind).reset_index(drop=True)
+
+
+def _clear(times: NDArray[Any], resampled: NDArray[Any], seeds: pd.Series) -> bool:
+    """Student's test of a ratio of errors. The bootstrap alone would trust any three seeds that agree."""
+    gap, gaps = (np.log(np.clip(each, 1 / DECISIVE, DECISIVE)) for each in (times, resampled))
+    freedom = seeds.sum() - len(seeds)
+    margin = stdtrit(freedom, TAILS[1]) * np.sqrt(seeds.sum() / freedom) * gaps.std()
+    return bool(gap - margin > TIE)
 
 
 def table(errors: pd.DataFrame, ranked: pd.DataFrame) -> Table:

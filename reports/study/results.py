@@ -1,6 +1,7 @@
 """Jobs' records as tables, split wherever a setting differs so that only seeds are ever averaged."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -82,6 +83,8 @@ class Study:
 
     @cached_property
     def fits(self) -> pd.DataFrame:
+        # A fit has its own λ, or none.
+        beside = {key: value for key, value in self.setting.items() if key != "ridge"}
         rows = [
             {
                 "env": record.env,
@@ -89,7 +92,7 @@ class Study:
                 **fit.row,
                 "gamma": record.config["gamma"],
                 "samples": record.config["samples"],
-                **self.setting,
+                **beside,
                 "curve": fit.curve,
                 "predictions": fit.predictions,
             }
@@ -187,6 +190,12 @@ class Study:
         return [name for name in self.datasets if name.removeprefix("target+weaker_").isdigit()]
 
     @property
+    def random_shares(self) -> dict[str, float]:
+        """The mixtures of D* and random data alone, from the least random."""
+        found = (re.fullmatch(r"target\+([\d.e-]+)x_random", name) for name in self.datasets)
+        return dict(sorted(((each[0], float(each[1])) for each in found if each), key=lambda item: item[1]))
+
+    @property
     def random_datasets(self) -> list[str]:
         """D* and its random mixtures, and with them any of the user's own."""
         return [name for name in self.datasets if name not in (*self.weaker_datasets, *NOISY_MIXTURES)]
@@ -198,13 +207,13 @@ def _longest_sweep_first(record: Record) -> tuple[str, int, int]:
 
 def studies(records: Sequence[Record]) -> list[Study]:
     """One for each setting that has a finished job."""
-    settings = [flat_settings(record) for record in records]
+    settings = _as_swept(records)
     values: dict[tuple[str, str], set[Any]] = {}
     for record, setting in zip(records, settings, strict=True):
         for key, value in setting.items():
             values.setdefault((key, record.env), set()).add(value)
-    # Tasks differ in their own settings, but a page has one γ and one N.
-    shared = [key for key in ("gamma", "samples") if len({setting[key] for setting in settings}) > 1]
+    # Tasks differ in their own settings, but a page has one of each of these.
+    shared = [key for key in ("gamma", "samples", "ridge") if len({each[key] for each in settings}) > 1]
     swept = list(dict.fromkeys([*shared, *(key for (key, _), seen in values.items() if len(seen) > 1)]))
     groups = positions(tuple(setting.get(key) for key in swept) for setting in settings)
     return [
@@ -214,6 +223,20 @@ def studies(records: Sequence[Record]) -> list[Study]:
     ]
 
 
+def _as_swept(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """With a key for each of a task's arguments, for a lone λ, and for each share of like mixtures."""
+    configs, settings = [record.config for record in records], []
+    arguments = dict.fromkeys(name for config in configs for name in config["env"]["kwargs"])
+    lone = all(len(config["ridge"]) == 1 for config in configs)
+    alike = len({repr([sorted(each) for each in config["mixtures"]]) for config in configs}) == 1
+    for config in configs:
+        setting = {f"env.kwargs.{name}": _single(config["env"]["kwargs"].get(name)) for name in arguments}
+        setting |= _flatten({**config, "mixtures": dict(enumerate(config["mixtures"]))} if alike else config)
+        del setting["env.kwargs"]
+        settings.append(setting | {"ridge": config["ridge"][0] if lone else None})
+    return settings
+
+
 def flat_settings(record: Record) -> dict[str, Any]:
     """The settings that can change a result, by their dotted keys."""
     return dict(_flatten(record.config))
@@ -221,14 +244,18 @@ def flat_settings(record: Record) -> dict[str, Any]:
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in config.items():
-        key = prefix + name
+        key = f"{prefix}{name}"
         if key in NOT_SETTINGS:
             continue
         # A task's arguments count as one value, so that giving one differs from leaving it out.
         if isinstance(value, Mapping) and key != "env.kwargs":
             yield from _flatten(value, key + ".")
         else:
-            yield (key, json.dumps(value, sort_keys=True) if isinstance(value, list | Mapping) else value)
+            yield key, _single(value)
+
+
+def _single(value: Any) -> Any:
+    return json.dumps(value, sort_keys=True) if isinstance(value, list | Mapping) else value
 
 
 def task_title(env: str) -> str:

@@ -46,6 +46,11 @@ class Section:
             "representations": list(representations.figure(study)),
         }
 
+    @property
+    def figures(self) -> dict[str, Chart]:
+        """By their file names."""
+        return {chart.name: chart for part in self.charts.values() for chart in part}
+
     @cached_property
     def words(self) -> dict[str, Any]:
         study, made = self.study, {name: table.data for name, table in self.tables.items()}
@@ -61,7 +66,8 @@ class Section:
     def write_tables(self, out: Path) -> None:
         (folder := out / "tables" / self.folder).mkdir(parents=True, exist_ok=True)
         for table in self.tables.values():
-            replace(table, data=table.data.assign(**self.study.setting)).write(folder)
+            setting = {key: value for key, value in self.study.setting.items() if key not in table.data}
+            replace(table, data=table.data.assign(**setting)).write(folder)
 
 
 def _tables(study: Study) -> Iterator[Table]:

@@ -26,22 +26,27 @@ type Lines = dict[Any, tuple[NDArray[Any], NDArray[Any]]]
 
 
 def charts(grid: Grid) -> list[Chart]:
-    """The figure of the first screen, then the same for each task and for each mixture."""
+    """The figure of the first screen, any other view of two keys, then one by task and one by mixture."""
     first, *others = grid.keys
     if not others:
-        main = against(grid, first)
+        main = [against(grid, first)]
     elif len(others) == 1 and len(grid.levels(others[0])) <= FEW_VALUES:
-        main = against(grid, first, others[0])
+        main = [against(grid, first, others[0])]
+        if len(grid.levels(first)) <= FEW_VALUES:
+            main.append(against(grid, others[0], first))
     else:
-        main = effects(grid)
-    parts = [by for by in PARTS if 1 < grid.errors[by].nunique() <= MOST_PANELS]
-    return distinct([main, *(against(grid, first, by) for by in parts)])
+        main = [effects(grid)]
+    parts = {
+        "env": grid.compared.env.nunique(),
+        "dataset": grid.errors.dataset.nunique() * (not grid.over_mixtures),
+    }
+    return distinct(
+        [*main, *(against(grid, first, by) for by, count in parts.items() if 1 < count <= MOST_PANELS)]
+    )
 
 
 def against(grid: Grid, key: str, by: str | None = None) -> Chart:
-    errors = (
-        grid.errors if by == "dataset" or (by == "env" and "mixtures" not in grid.values) else grid.compared
-    )
+    errors = grid.errors if by == "dataset" else grid.compared
     axis, places, key_note = _key_axis(grid, key)
     if by in PARTS:
         word, title = PARTS[by]
@@ -54,25 +59,50 @@ def against(grid: Grid, key: str, by: str | None = None) -> Chart:
         }
     else:
         word, parts = "", {"": errors}
-    pooled = [word for name, (word, _) in PARTS.items() if name != by and errors[name].nunique() > 1]
+    pooled = _pooled(errors, by)
     rest = [other for other, along in grid.keys.items() if not {key, by} & {other, *along}]
-    pooled += [f"{other} ({listed(map(value_text, grid.levels(other)))})" for other in rest]
+    pooled += [f"value of {other} ({grid.levels_text(other)})" for other in rest]
     name, title = (
         f"sweep_{key}" + f"_by_{word}" * (by in PARTS),
         f"Error against {key}" + f", for each {word}" * bool(by),
     )
-    panels = [(label, axis, _lines(part, places)) for label, part in parts.items()]
+    panels = [(label, axis, _lines(part, places[part.setting - 1])) for label, part in parts.items()]
     return _chart(grid, slug(name), title, pooled, key_note, panels)
+
+
+def against_random_data(grid: Grid) -> Iterator[Chart]:
+    """The question of a run with one setting, if it has enough mixtures to draw a curve."""
+    shares = {"target": 0.0} | grid.studies[0].random_shares
+    errors = grid.errors[grid.errors.dataset.isin(shares)]
+    if errors.dataset.nunique() > 2:
+        ticks: dict[float, str] = dict(enumerate(map(tick_text, shares.values())))
+        axis = Axis("Random rows for each row of D*", -0.4, len(shares) - 0.6, ticks)
+        panels = [
+            (task_title(str(env)), axis, _lines(part, pd.Index(shares).get_indexer(part.dataset)))
+            for env, part in errors.groupby("env")
+        ]
+        yield _chart(grid, "random_share", "Error against the amount of random data", [], "", panels)
 
 
 def effects(grid: Grid) -> Chart:
     axes = [_key_axis(grid, key) for key in grid.keys]
-    panels = [("", axis, _lines(grid.compared, places)) for axis, places, _ in axes]
-    pooled = [word for name, (word, _) in PARTS.items() if grid.compared[name].nunique() > 1]
+    panels = [
+        ("", axis, _lines(grid.compared, places[grid.compared.setting - 1])) for axis, places, _ in axes
+    ]
     note = "".join(note for *_, note in axes)
     return _chart(
-        grid, "sweep_effects", "Each key's effect on the error", [*pooled, "other key"], note, panels
+        grid,
+        "sweep_effects",
+        "Each key's effect on the error",
+        [*_pooled(grid.compared), "other key"],
+        note,
+        panels,
     )
+
+
+def _pooled(errors: pd.DataFrame, by: str | None = None) -> list[str]:
+    most = errors.groupby("setting")[list(PARTS)].nunique().max()
+    return [word for name, (word, _) in PARTS.items() if name != by and most[name] > 1]
 
 
 def _chart(
@@ -85,7 +115,8 @@ def _chart(
     ]
     note = (
         f"{ERROR} Lines are its interquartile mean over every {listed([*pooled, 'seed'])}. Bands run from "
-        f"the best seed to the worst, at the λ chosen offline. ▲ is above the plot.{note}"
+        f"the best seed to the worst, at the λ chosen offline. Methods are nudged apart sideways, and ▲ is "
+        f"above the plot.{note}"
     )
     legend = {method_title(method): pen for method, pen in grid.pens.items()} | RULE_PENS
     columns = 3 if len(panels) in (5, 6, 9) else 4
@@ -108,7 +139,7 @@ def _marks(grid: Grid, lines: Lines, across: Axis, errors: Axis) -> Iterator[Mar
 
 def _lines(errors: pd.DataFrame, places: NDArray[Any]) -> Lines:
     offline, oracle, seeds = (errors[name].to_numpy() for name in (*RULES, "seed"))
-    keys = zip(*(errors[name].tolist() for name in METHOD), places[errors.setting - 1], strict=True)
+    keys = zip(*(errors[name].tolist() for name in METHOD), places, strict=True)
     found: dict[Any, dict[float, list[float]]] = {}
     for (*method, x), rows in positions(keys).items():
         own, middle = offline[rows], iqm(offline[rows])
@@ -127,7 +158,7 @@ def _key_axis(grid: Grid, key: str) -> tuple[Axis, NDArray[Any], str]:
         note += f" With {key} changed {listed(along)}."
     numeric = all(map(is_number, levels))
     if numeric and len(levels) > 1:
-        log = levels[0] > 0 and levels[-1] >= 10 * levels[0]
+        log = levels[0] > 0 and levels[-1] >= 4 * levels[0]
         room = (levels[-1] / levels[0]) ** 0.07 if log else (levels[-1] - levels[0]) * 0.07
         ends = (levels[0] / room, levels[-1] * room) if log else (levels[0] - room, levels[-1] + room)
         axis = Axis.between(key, *ends, log)

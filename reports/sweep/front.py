@@ -30,7 +30,7 @@ def page_of(folder: str) -> str:
 
 
 def varied(grid: Grid) -> str:
-    return "; ".join(f"{key} = {listed(map(value_text, grid.levels(key)))}" for key in grid.values) + "."
+    return "; ".join(f"{key} = {grid.levels_text(key)}" for key in grid.values) + "."
 
 
 def fixed_settings(runs: Runs) -> dict[str, str]:
@@ -47,17 +47,14 @@ def fixed_settings(runs: Runs) -> dict[str, str]:
 
 
 def fixed(runs: Runs) -> str:
-    errors, settings = runs.grid.errors, fixed_settings(runs)
-    datasets, ridges = errors.dataset.unique(), sorted(runs.fits.ridge.dropna().unique(), reverse=True)
-    parts = [
-        listed(map(task_title, errors.env.unique())),
-        counted(errors.seed.nunique(), "seed"),
-        f"the data {listed(map(dataset_title, datasets))}"
-        if len(datasets) < 5
-        else f"{len(datasets)} mixtures",
-        *(f"{key} = {settings[key]}" for key in PROMINENT if key in settings),
-        *([f"λ among {listed(map(ridge_text, ridges))}"] if ridges else []),
-    ]
+    grid, settings = runs.grid, fixed_settings(runs)
+    parts = [listed(map(task_title, grid.errors.env.unique())), counted(grid.errors.seed.nunique(), "seed")]
+    if not grid.over_mixtures:
+        names = list(map(dataset_title, grid.compared.dataset.unique()))
+        parts.append(f"the data {listed(names)}" if len(names) < 5 else f"{len(names)} mixtures")
+    parts += [f"{key} = {settings[key]}" for key in PROMINENT if key in settings]
+    if "ridge" not in grid.values and (ridges := sorted(runs.fits.ridge.dropna().unique(), reverse=True)):
+        parts.append(f"λ {'among' if len(ridges) > 1 else '='} {listed(map(ridge_text, ridges))}")
     return "; ".join(parts) + "."
 
 
@@ -154,7 +151,6 @@ def table(runs: Runs) -> Table:
     ]
     note = (
         f"{ERROR} The first two figures are its interquartile mean over mixtures and seeds. Worst is the "
-        "largest of those errors at the λ chosen offline, and Diverged counts those that are infinite or "
-        "have no stable λ."
+        "largest of those errors at the λ chosen offline, and Diverged counts those that are infinite."
     )
     return Table("sweep", "Every setting, task and method", note, header, rows, pd.DataFrame(data))

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from shiftlab.reports.render.drawing import Pen
+from shiftlab.reports.render.text import listed
 from shiftlab.reports.study.oracle import positions
 from shiftlab.reports.study.pens import method_pens
 from shiftlab.reports.study.results import Method, Study
@@ -42,6 +43,12 @@ class Grid:
     def levels(self, key: str) -> list[Any]:
         return in_order(study.setting[key] for study in self.studies)
 
+    def levels_text(self, key: str) -> str:
+        levels = self.levels(key)
+        if len(levels) > FEW_VALUES and all(map(is_number, levels)):
+            return f"{len(levels)} values from {value_text(levels[0])} to {value_text(levels[-1])}"
+        return listed(map(value_text, levels))
+
     @cached_property
     def errors(self) -> pd.DataFrame:
         """Every study's, with its number as `setting`."""
@@ -54,12 +61,18 @@ class Grid:
         errors = self.errors
         for name in ("env", "dataset"):
             shared = errors.groupby(name).setting.transform("nunique") == len(self.studies)
-            # Where each setting has mixtures of its own, they are what was swept.
-            if name == "dataset" and errors.setting[~shared].nunique() == len(self.studies):
-                errors = errors[~shared]
+            if name == "dataset" and self.over_mixtures:
+                errors = errors[~shared | shared.groupby(errors.setting).transform("all")]
             elif shared.any():
                 errors = errors[shared]
         return errors
+
+    @cached_property
+    def over_mixtures(self) -> bool:
+        """Whether the mixtures were the question, so that a setting is judged on those that set it apart."""
+        swept = [key.partition(".")[0] == "mixtures" for key in self.values]
+        common = set.intersection(*(set(study.datasets) for study in self.studies))
+        return any(swept) and (all(swept) or all(set(study.datasets) - common for study in self.studies))
 
     @cached_property
     def pens(self) -> dict[Method, Pen]:

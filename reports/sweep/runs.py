@@ -22,7 +22,7 @@ from shiftlab.reports.sweep.grid import Grid
 
 @dataclass(frozen=True, repr=False)
 class Runs:
-    """`jobs` are by their paths, which are `RUN/jobs/JOB`."""
+    """`jobs` are by their paths, which lie in `RUN/jobs`."""
 
     jobs: Mapping[Path, Record]
 
@@ -36,7 +36,7 @@ class Runs:
     @cached_property
     def by_run(self) -> dict[str, list[Record]]:
         """A run is named by as much of its path as tells it from the others."""
-        paths = {job: job.parent.parent.resolve() for job in self.jobs}
+        paths = {job: _run_of(job) for job in self.jobs}
         distinct, length = set(paths.values()), 1
         while len({path.parts[-length:] for path in distinct}) < len(distinct):
             length += 1
@@ -95,7 +95,7 @@ class Runs:
     def predictions(self) -> pd.DataFrame:
         """The rows of `predictions.csv`."""
         values = [each for study in self.studies for each in study.column("predictions")]
-        return _by_state(self.fits[[*KEYS, *self.settings]], values)
+        return _by_state(self.fits[list(dict.fromkeys([*KEYS, *self.settings]))], values)
 
     @property
     def true_values(self) -> pd.DataFrame:
@@ -119,7 +119,11 @@ class Runs:
         """The figures of one setting's report, by their file names."""
         if setting not in self.settings.index:
             raise ValueError(f"the settings are numbered from 1 to {len(self.studies)}")
-        return {chart.name: chart for part in self.sections[setting - 1].charts.values() for chart in part}
+        return self.sections[setting - 1].figures
+
+
+def _run_of(job: Path) -> Path:
+    return next((each for each in job.parents if each.name == "jobs"), job).parent.resolve()
 
 
 def _by_state(keys: pd.DataFrame, values: Sequence[Any]) -> pd.DataFrame:

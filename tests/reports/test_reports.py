@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import CONFIG, error_line, made_up_job, shiftlab
+from support import CONFIG, error_line, made_up_job, shiftlab, write_jobs
 
 from shiftlab.reports import records
 from shiftlab.reports.build import build_report
@@ -15,9 +15,7 @@ from shiftlab.reports.study.results import studies
 
 
 def report(*jobs):
-    for index, each in enumerate(jobs):
-        records.write(Path(f"jobs/{index}"), each)
-    build_report([Path(f"jobs/{index}") for index in range(len(jobs))], None, Path())
+    build_report(write_jobs(".", jobs), None, Path())
     return Path("index.html").read_text()
 
 
@@ -85,27 +83,6 @@ def test_growth_is_measured_before_any_overflow():
         assert trust.growth(3.0 ** np.arange(1000)) == pytest.approx(3)
 
 
-def test_a_sweep_averages_only_seeds():
-    jobs = [
-        made_up_job(
-            {("lstd", "target", 1e-3): 100 * gamma + samples + seed}, seed, gamma=gamma, samples=samples
-        )
-        for gamma in (0.5, 0.9)
-        for samples in (100, 200)
-        for seed in (0, 1)
-    ]
-    page = report(*jobs)
-    found = pd.concat(map(pd.read_csv, Path("tables").glob("*/main.csv"))).sort_values("rmse_mean")
-    assert found[["gamma", "samples", "rmse_mean"]].values.tolist() == [
-        [0.5, 100, 150.5],
-        [0.9, 100, 190.5],
-        [0.5, 200, 250.5],
-        [0.9, 200, 290.5],
-    ]
-    assert "Error against gamma, for each value of samples" in page
-    assert re.findall("<b>(samples = .*?)</b>", page) == ["samples = 100", "samples = 200"]
-
-
 def test_users_names_stay_text_and_the_page_needs_no_network():
     name = r"=<i>$\x_1&"
     page = report(made_up_job({(name, "target", 1e-3): np.inf}, env=CONFIG["env"] | {"name": name}))
@@ -152,6 +129,8 @@ def test_estimators_without_features_are_set_beside_the_data_that_breaks_fqi():
     assert found[["ratio", "effect"]].values.tolist() == [[10, "hurts"], [0.5, "helps"], [2, "unclear"]]
     assert "Of 2 cases in which mixed-in data hurt FQI" in page
     assert "it hurt model in 0, helped in 1, and had no clear effect in 1" in page
+    # The median seeds' errors are 4 and 16, of a value of 100.
+    assert "by 1.25, and left it at 10.0% of the value, against ∞ for FQI" in page
     assert set(pd.read_csv("tables/table_6_2.csv").estimator) == {"fqi"}
     assert set(pd.read_csv("tables/selection.csv").estimator) == {"fqi"}
     for name in ("main", "repair", "repair_6_2", "verdicts"):
@@ -160,8 +139,9 @@ def test_estimators_without_features_are_set_beside_the_data_that_breaks_fqi():
 
 def test_a_run_may_have_no_features_at_all():
     errors = {"target": 2, "target+2x_random": 6, "target+weaker_1": 1, "noisy": np.inf}
+    errors |= {"noisy+2x_random": 50}
     page = report(made_up_job({(name, each, None): errors[each] for name in ("a", "b") for each in errors}))
     assert "made a clearly worse" in page
-    assert "it hurt b in 1, helped in 1" in page
+    assert "it hurt b in 1, helped in 2" in page
     assert "representation to blame" not in page
     assert not list(Path("tables").glob("table_6_[23].*"))

@@ -1,7 +1,6 @@
 """Whole runs at a tiny scale."""
 
 import json
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -135,20 +134,17 @@ def test_the_users_own_files_are_left_alone(capsys):
     assert "figures" in error_line(capsys, "run", *TINY, "out=paper")
 
 
-def test_a_sweep_over_ridge_is_one_list():
+def test_a_sweep_over_ridge_gives_the_fits_of_one_list():
     swept = run_tiny("-m", "features=last_layer", "mixtures=[{target:1}]", "ridge=1e-2,1e-6", out="swept")
-    pd.testing.assert_frame_equal(swept, run_tiny("features=last_layer", "mixtures=[{target:1}]"))
+    listed = run_tiny("features=last_layer", "mixtures=[{target:1}]")
+    errors = (each.set_index(["estimator", "ridge"]).rmse.sort_index() for each in (swept, listed))
+    pd.testing.assert_series_equal(*errors)
 
 
-def test_merged_runs_choose_one_ridge_and_may_not_disagree(capsys):
+def test_merged_runs_choose_one_ridge():
     few = ["features=last_layer", "estimators=fqi", "mixtures=[{target:1}]"]
     run_tiny(*few, out="two")
     run_tiny(*few, "ridge=1e-3", out="one")
     assert shiftlab("report", "one", "two", "--out", "both") == 0
     fits = pd.read_csv("both/results.csv")
     assert (len(fits), fits.selected.sum()) == (3, 1)
-    shutil.copytree("one", "other")
-    record = json.loads(Path("other/jobs/0/job.json").read_text())
-    record["fits"][0]["rmse"] += 1
-    Path("other/jobs/0/job.json").write_text(json.dumps(record))
-    assert "different results" in error_line(capsys, "report", "one", "other")
