@@ -1,19 +1,19 @@
 """The reweighted estimator beside d3rlpy's neural FQE, on the same Hopper data."""
 
-import subprocess
 import time
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.accuracy.d3rlpy import curve
 from benchmarks.evaluation import problem
-from benchmarks.timing import Bench, figure, peer, row
+from benchmarks.timing import Bench, figure, row
 from shiftlab.features.last_layer import last_layer
 from shiftlab.offline.fits import predict, rmse
 from shiftlab.offline.linear.evaluation import estimate
 from shiftlab.pipeline.experiment.truth import STATES, VALUES
 from shiftlab.pipeline.store.formats import load_arrays
+
+STEPS, EVERY = 80_000, 2500
 
 
 def fqe(bench: Bench) -> None:
@@ -27,20 +27,12 @@ def _compare(bench: Bench, dataset: str) -> None:
     truth = experiment.truths["target"].path
     states, values = load_arrays(truth / STATES)["observations"][1], load_arrays(truth / VALUES)["values"][1]
 
-    started, features = time.perf_counter(), last_layer(agent)
+    started, features = time.process_time(), last_layer(agent)
     chosen = estimate(data, states, agent, agent.actions, features, gamma).chosen
     error = rmse(predict(chosen.theta, features(states, agent(states))), values).item() if chosen else np.inf
-    ours = time.perf_counter() - started
+    ours = time.process_time() - started
 
-    arrays = {name: getattr(data, name) for name in ("observations", "actions", "rewards")}
-    arrays |= {"terminals": data.terminated, "timeouts": np.roll(data.starts, -1) & ~data.terminated}
-    for index, (weight, bias) in enumerate(agent.actor.layers):
-        arrays |= {f"weight_{index}": weight.numpy(), f"bias_{index}": bias.numpy()}
-    with TemporaryDirectory() as folder:
-        given, found = Path(folder, "given.npz"), Path(folder, "found.npz")
-        np.savez(given, states=states, gamma=gamma, **arrays)
-        subprocess.run([*peer("d3rlpy"), given, found], check=True, stdout=subprocess.DEVNULL)
-        times, predictions = np.load(found).values()
+    predictions, times = curve(data, agent, gamma, states, STEPS, EVERY)
     errors = rmse(predictions, values)
     # FQE stops where the truth says that it has caught up, or else at its best.
     stop = np.argmax(errors <= max(error, errors.min()))

@@ -1,0 +1,3 @@
+dice:
+  function: shiftlab.offline.importance.dice:dice
+  cells: 1024

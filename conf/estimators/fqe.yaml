@@ -1,0 +1,4 @@
+fqe:
+  function: shiftlab.offline.neural.fqe:fqe
+  steps: 2000
+  width: 64

@@ -1,0 +1,3 @@
+importance:
+  function: shiftlab.offline.importance.sampling:importance
+  bandwidth: 0.3
