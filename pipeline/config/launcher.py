@@ -49,7 +49,7 @@ class Proposal:
             job.hydra.job.num = number
         return jobs
 
-    def launch[T](self, work: Callable[[int], T]) -> list[T]:
+    def launch[T](self, work: Callable[[int], T], parallel: bool) -> list[T]:
         """Call `work` with each job's number, wherever the user's launcher runs it."""
         with drafted(Path(self.master.hydra.sweep.dir, "multirun.yaml")) as draft:
             OmegaConf.save(self.master, draft)
@@ -59,8 +59,8 @@ class Proposal:
                 config.hydra.launcher.name += f"-{uuid.uuid4().hex[:8]}"
             elif kind == "joblib":
                 pool, parent = config.hydra.launcher, os.getpid()
-                # A lone job runs in this process, and jobs are too uneven to hand out in batches.
-                pool.n_jobs = pool.n_jobs if len(self.overrides) > 1 else 1
+                # Unless several have work to do, they run here. They are too uneven for batches.
+                pool.n_jobs = pool.n_jobs if parallel else 1
                 pool.batch_size = "1" if pool.batch_size == "auto" else pool.batch_size
         launcher = Plugins.instance().instantiate_launcher(
             self.context, partial(_numbered, work, parent), config

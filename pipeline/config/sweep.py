@@ -33,7 +33,8 @@ class Batch:
 
     jobs: dict[int, Config]
     folders: dict[int, Path]
-    launch: Callable[[Work], list[str | None]]
+    launch: Callable[[Work, bool], list[str | None]]
+    """Its flag says whether a pool of workers is worth starting."""
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,11 @@ class Sweep:
 
     def run(self, out: Path, answer: Callable[[Batch], Sequence[float | Exception | None]]) -> None:
         """Give `answer` each batch of jobs, and the sweeper what it returns."""
+        # Hydra cannot write its files under a path that looks like an interpolation.
+        if "${" in str(out):
+            self.overrides.add("hydra.output_subdir=null")
         if not self.multirun and self._launcher in ("joblib", "basic"):
-            answer(Batch({0: self.jobs[0]}, {0: out / "jobs/0"}, lambda work: self._run_alone(out, work)))
+            answer(Batch({0: self.jobs[0]}, {0: out / "jobs/0"}, lambda work, _: self._run_alone(out, work)))
             return
 
         known = self.jobs if self.batched else []
@@ -145,7 +149,7 @@ class Sweep:
         returned = []
 
         def task() -> None:
-            if self.master.hydra.output_subdir:
+            if (out / ".hydra").exists():
                 shutil.copytree(out / ".hydra", out / "jobs/0/.hydra", dirs_exist_ok=True)
             returned.append(work(0))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from shiftlab.features.device import resolve_device
 from shiftlab.features.networks import Agent
+from shiftlab.pipeline.config import plugins
 from shiftlab.pipeline.config.provenance import watch_reads
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.policies.saved import load_agent
@@ -41,6 +42,15 @@ class Job:
     def simulation(self) -> dict[str, Any]:
         """The settings of every stage that runs the simulator."""
         return {"task": self.task.identity, "seed": self.config.seed, "device": self.rollout_device}
+
+    @property
+    def stock(self) -> bool:
+        """Whether none of the user's code or files takes part."""
+        config = self.config
+        methods = [*config.features.values(), *config.estimators.values(), *config.collectors.values()]
+        own = [self.task.identity.get(key) for key in ("code", "files", "model")]
+        own += [config.env.checkpoint, isinstance(config.targets, Path)]
+        return self.task.stock and not any([*own, *(plugins.identity(each)["code"] for each in methods)])
 
     def actor(self, policy: Content) -> Agent:
         return load_agent(policy.path).to(self.rollout_device)

@@ -1,4 +1,4 @@
-"""A run: its folder, its jobs, and its report."""
+"""A run: its folder, its jobs, and its report. The stages are imported only once a job needs them."""
 
 import errno
 import json
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,10 +17,7 @@ from tempfile import TemporaryDirectory
 from shiftlab.pipeline.config.settings import Config
 from shiftlab.pipeline.config.sweep import Batch, Sweep
 from shiftlab.pipeline.errors import InputError
-from shiftlab.pipeline.experiment.budget import plan_budget
-from shiftlab.pipeline.experiment.checks import check, check_machine
-from shiftlab.pipeline.experiment.job import Job
-from shiftlab.pipeline.experiment.stages import Experiment
+from shiftlab.pipeline.experiment.finished import recall, remember
 from shiftlab.pipeline.experiment.theory import theory
 from shiftlab.pipeline.folders import (
     JOB_FILES,
@@ -36,9 +33,7 @@ from shiftlab.pipeline.folders import (
 from shiftlab.pipeline.progress import logging_to
 from shiftlab.pipeline.runs import search
 from shiftlab.pipeline.runs.report import new_folder, publish, writing_to
-from shiftlab.pipeline.threads import use_one_thread
 from shiftlab.reports import records
-from shiftlab.reports.render.text import counted
 
 PACKAGES = ("shiftlab", "torch", "numpy", "scipy", "gymnasium", "mujoco", "stable-baselines3", "hydra-core")
 
@@ -89,8 +84,8 @@ class Run:
         jobs, folders, begins = list(batch.jobs.values()), list(batch.folders.values()), not self.jobs
         if len({*self.jobs, *folders}) < len(self.jobs) + len(jobs):
             raise InputError("hydra.sweep.subdir: gives two jobs one folder; add ${hydra.job.num} to it")
-        _check(jobs, self.here)
-        budget = plan_budget(jobs)
+        unfinished = [job for job in jobs if not recall(job, installed_versions())]
+        budget = _check(unfinished, self.here)
         self.jobs |= zip(folders, jobs, strict=True)
         if begins:
             jobs[0].store.mkdir(parents=True, exist_ok=True)
@@ -100,9 +95,15 @@ class Run:
             self.stack.enter_context(logging_to("run", self.out / "run.log"))
             if jobs[0].objective:
                 log.info("each job returns %s", search.described(jobs[0].objective))
-        log.info("%s, profile %s, writing to %s", counted(len(jobs), "job"), jobs[0].profile, self.out)
+        log.info(
+            "%d %s, profile %s, writing to %s",
+            len(jobs),
+            "jobs" if jobs[1:] else "job",
+            jobs[0].profile,
+            self.out,
+        )
         log.info(budget)
-        _launch(batch, self.out)
+        _launch(batch, self.out, len(unfinished) > 1)
         return [search.returned(records.read(folder)) for folder in folders]
 
     def _prepare(self, folders: Sequence[Path], begins: bool) -> None:
@@ -121,16 +122,23 @@ class Run:
             _record(folder, records.Record(self.jobs[folder].resolved(), versions))
 
 
-def _check(jobs: Sequence[Config], here: bool) -> None:
+def _check(jobs: Sequence[Config], here: bool) -> str:
+    """A line on the work that they need."""
+    if not jobs:
+        return "the store holds the results"
+    from shiftlab.pipeline.experiment.budget import plan_budget
+    from shiftlab.pipeline.experiment.checks import check, check_machine
+
     for config in {json.dumps(job.resolved() | {"seed": 0}): job for job in jobs}.values():
         if here:
             check_machine(config)
         check(config)
+    return plan_budget(jobs)
 
 
-def _launch(batch: Batch, out: Path) -> None:
+def _launch(batch: Batch, out: Path, parallel: bool) -> None:
     try:
-        faults = _persist(partial(batch.launch, partial(_run_job, batch.jobs, batch.folders, out)))
+        faults = _persist(partial(batch.launch, partial(_run_job, batch.jobs, batch.folders, out), parallel))
     except OSError:
         raise
     except Exception as error:
@@ -158,6 +166,7 @@ def _one_line(error: Exception) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
 
 
+@cache
 def installed_versions() -> dict[str, str]:
     return {name: version(name) for name in PACKAGES} | {"python": sys.version.split()[0]}
 
@@ -171,21 +180,15 @@ def _record(folder: Path, record: records.Record) -> None:
 
 def _run_job(jobs: Mapping[int, Config], folders: Mapping[int, Path], out: Path, number: int) -> str | None:
     """A failure goes into the job's record. One of the disk, which may not take it, is returned."""
-    use_one_thread()
-    folder, started = folders[number], time.perf_counter()
+    folder = folders[number]
     try:
         # A cluster's job can outlive its command, and another run may have taken the folder since.
         if (record := replace(records.read(folder), error=None)).config != jobs[number].resolved():
             return None
         with logging_to(record.label, out / "run.log", folder / "job.log"):
             try:
-                check_machine(jobs[number])
-                job = Job(jobs[number])
                 log.info("job %d of %d started", number + 1, max(jobs) + 1)
-                with job.store.holding():
-                    record = replace(record, outcome=Experiment(job).run())
-                seconds, store = time.perf_counter() - started, job.store
-                log.info("done in %.0f s: %d artifacts built, %d reused", seconds, store.built, store.reused)
+                record = _finished(jobs[number], record)
             except Exception as error:
                 if isinstance(error, OSError) and error.errno in DISK_FAULTS:
                     raise
@@ -198,3 +201,25 @@ def _run_job(jobs: Mapping[int, Config], folders: Mapping[int, Path], out: Path,
         place = error.filename or f"{jobs[number].store} or {out}"
         return f"{place}: {error.strerror}; finished work is kept, and the same command carries on"
     return None
+
+
+def _finished(config: Config, record: records.Record) -> records.Record:
+    started, built = time.perf_counter(), 0
+    if stored := recall(config, record.versions):
+        record, reused = replace(record, outcome=stored[0]), stored[1]
+    else:
+        from shiftlab.pipeline.experiment.checks import check_machine
+        from shiftlab.pipeline.experiment.job import Job
+        from shiftlab.pipeline.experiment.stages import Experiment
+        from shiftlab.pipeline.threads import use_one_thread
+
+        use_one_thread()
+        check_machine(config)
+        job = Job(config)
+        with job.store.holding():
+            record = replace(record, outcome=Experiment(job).run())
+        built, reused = job.store.built, job.store.reused
+        if record.outcome and job.stock:
+            remember(config, record, job.store.given)
+    log.info("done in %.0f s: %d artifacts built, %d reused", time.perf_counter() - started, built, reused)
+    return record

@@ -16,7 +16,7 @@ class VectorSimulator:
             [partial(task.make, limited=False)] * lanes, copy=False, autoreset_mode=AutoresetMode.DISABLED
         )
         # One number would seed lane i with that number plus i, and neighbouring seeds would overlap.
-        self.envs.reset(seed=seed.generate_state(lanes, np.uint64).tolist())
+        self.envs.reset(seed=[int(each) for each in seed.generate_state(lanes, np.uint64)])
         self.actions = np.zeros(self.envs.action_space.shape or (), self.envs.action_space.dtype)
         self.ended, self.stock = np.zeros(lanes, dtype=bool), task.stock
 

@@ -43,6 +43,8 @@ class Store:
     def __init__(self, root: Path, building: bool = True) -> None:
         self.root, self.building = root, building
         self.built = self.reused = 0
+        self.given: dict[Path, str] = {}
+        """The digest of each artifact that `get` has returned."""
         self._lease: Path | None = None
 
     @contextmanager
@@ -68,16 +70,17 @@ class Store:
             with self._lease.open("a", encoding="utf-8") as file:
                 print(path.name, file=file)
         # A prune that began before the lease named the artifact holds this lock until it is done.
-        if self._lease or not (artifact := _open(path)):
+        if self._lease or not (artifact := opened(path)):
             if not self.building:
                 raise NotStoredError(path)
             with locked(path.with_suffix(".lock")):
-                if not (artifact := _open(path)):
+                if not (artifact := opened(path)):
                     return self._build(recipe, build, path)
         # What a user's code reads is known only once it has run, so a change leads on to a further key.
         if (reads := {name: digest_of(Path(name)) for name in artifact.reads}) != artifact.reads:
             return self.get(replace(recipe, settings={"of": recipe.settings, "reads": reads}), build)
         self.reused += 1
+        self.given[path] = artifact.digest
         return artifact
 
     def _build(self, recipe: Recipe, build: Callable[[Path], None], path: Path) -> Artifact:
@@ -89,11 +92,12 @@ class Store:
                 _fill(draft, recipe, build)
         except OSError:
             # Where locks do not work, another job may have finished first.
-            if not _open(path):
+            if not opened(path):
                 raise
         self.built += 1
-        artifact = _open(path)
+        artifact = opened(path)
         assert artifact is not None
+        self.given[path] = artifact.digest
         return artifact
 
 
@@ -119,7 +123,7 @@ def _describe(file: Path) -> dict[str, Any]:
     return {"sha256": Content.of_file(file).digest, "size": stat.st_size, "ctime_ns": stat.st_ctime_ns}
 
 
-def _open(path: Path) -> Artifact | None:
+def opened(path: Path) -> Artifact | None:
     """The artifact at `path`, unless it is missing or damaged."""
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())

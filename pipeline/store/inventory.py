@@ -14,7 +14,7 @@ from shiftlab.pipeline.store.leases import leased
 
 STAGES = (
     "train", "pick", "truth", "collect", "features", "moments", "assess", "estimate", "rank", "floor",
-    "theory", "report",
+    "job", "theory", "report",
 )  # fmt: skip
 NAME = re.compile(r"[\w-]+-[0-9a-f]{20}(?:\.(partial|draft)(?:-[0-9a-f]{8})?)?")
 KINDS = {None: "finished", "partial": "resumable", "draft": "leftover"}

@@ -17,7 +17,7 @@ from shiftlab.pipeline.store import formats
 
 
 def artifacts():
-    return {path.parent for path in Path("store").glob("*/*/manifest.json")}
+    return {path.parent for path in Path("store").glob("*/*/manifest.json") if path.parts[1] != "job"}
 
 
 def built_by(*overrides):

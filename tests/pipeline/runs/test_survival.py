@@ -73,7 +73,7 @@ def test_two_sweeps_on_one_store_build_each_artifact_once():
     built = sum(
         int(line.split(": ")[-1].split()[0]) for line in logs.splitlines() if "artifacts built" in line
     )
-    assert built == len(list(Path("store").glob("*/*/manifest.json")))
+    assert built == sum(path.parts[1] != "job" for path in Path("store").glob("*/*/manifest.json"))
     first, second = map(fits_of, Path("outputs").iterdir())
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
