@@ -92,6 +92,11 @@ class Outcome:
     true_values: NDArray[Any]
     true_errors: NDArray[Any]
 
+    @property
+    def size(self) -> float:
+        """The root mean square of the evaluation states' values, of which errors are given as shares."""
+        return float((self.true_values[1] ** 2).mean() ** 0.5)
+
 
 @dataclass(frozen=True)
 class Record:
@@ -168,7 +173,7 @@ def read(job: Path) -> Record:
 
 def _about(described: dict[str, Any]) -> About:
     weaker = described["weaker_estimates"]
-    parts = {
+    parts: dict[str, Any] = {
         "picked": {role: Picked(**each) for role, each in described["picked"].items()},
         "gaps": {name: Gap(**each) for name, each in described["gaps"].items()},
         "weaker_estimates": WeakerEstimates(**weaker) if weaker else None,

@@ -22,7 +22,7 @@ DOTS = (
     "Dots are means across seeds, in the legend's order, and bars run from the best seed "
     "to the worst. ▶ is beyond the plot."
 )
-NUMBERED = {
+NUMBERED: dict[tuple[str, ...], str] = {
     (*chapter.FQI, "random"): "6.2",
     (*chapter.FQI, "weaker"): "6.3",
     (*chapter.FOURIER_FQI, "random"): "6.4",
@@ -89,7 +89,7 @@ def dot_chart(
         dataset: dots(colours[dataset], marker=MARKERS[index % len(MARKERS)], markersize=4)
         for index, dataset in enumerate(study.datasets)
     }
-    tops = dict(zip(methods, step * np.arange(len(methods)), strict=True))
+    tops = {method: step * index for index, method in enumerate(methods)}
     down, panels = Axis("", step * len(methods), 0, dict.fromkeys(tops.values(), "")), []
     for env in study.envs:
         spans = {

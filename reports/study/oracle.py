@@ -24,7 +24,7 @@ def ratio(top: ArrayLike, bottom: ArrayLike, alike: float = 1) -> NDArray[Any]:
     """`alike` where both are 0, or both infinite."""
     top, bottom = np.asarray(top, float), np.asarray(bottom, float)
     with np.errstate(all="ignore"):
-        return np.where(top == bottom, np.nan_to_num(top / bottom, nan=alike), top / bottom)
+        return np.asarray(np.where(top == bottom, np.nan_to_num(top / bottom, nan=alike), top / bottom))
 
 
 def mean(values: NDArray[Any]) -> Any:

@@ -41,7 +41,7 @@ def resampled_iqm(values: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
     kept = np.diff(drawn.clip(total // 4, total - total // 4))
     with np.errstate(invalid="ignore"):
         parts = np.where(kept, kept / kept.sum(axis=1, keepdims=True) * values[order], 0)
-    return np.where(total[:, 0], parts.sum(axis=1), np.nan)
+    return np.asarray(np.where(total[:, 0], parts.sum(axis=1), np.nan))
 
 
 def shared_cases(errors: pd.DataFrame) -> pd.DataFrame:

@@ -135,7 +135,7 @@ class Study:
     @cached_property
     def sizes(self) -> NDArray[Any]:
         """For each fit, the root mean square of the true values."""
-        found = {key: np.sqrt(np.mean(job.true_values[1] ** 2)) for key, (_, job) in self._jobs.items()}
+        found = {key: job.size for key, (_, job) in self._jobs.items()}
         return np.array([found[key] for key in zip(self.column("env"), self.column("seed"), strict=True)])
 
     @cached_property
@@ -154,7 +154,7 @@ class Study:
         return summarize(self.fits)
 
     @cached_property
-    def oracle(self) -> dict[tuple[str, str, str, str], Any]:
+    def oracle(self) -> dict[tuple[str, ...], Any]:
         """The summary at the oracle λ of each (env, features, estimator, dataset)."""
         best: Any = at_oracle(self.by_ridge).itertuples()
         return {(row.env, row.features, row.estimator, row.dataset): row for row in best}

@@ -62,9 +62,12 @@ def _changes(runs: ByRun) -> pd.DataFrame:
     fits = {
         run: pd.DataFrame(
             {**settings, **fit.row, "env": job.env, "seed": job.config["seed"]}
+            # A share, as the values themselves differ with γ or the target.
+            | {"error": float(ratio(fit.row["rmse"], job.outcome.size, 0))}
             for job in jobs
+            if job.outcome
             for settings in [{f"={key}": str(value) for key, value in flat_settings(job).items()}]
-            for fit in (job.outcome.fits if job.outcome else ())
+            for fit in job.outcome.fits
         )
         for run, jobs in runs.items()
     }
@@ -84,11 +87,11 @@ def _changes(runs: ByRun) -> pd.DataFrame:
         ]
         keys = [*KEYS, *(key for key in swept if first[key].isin(other[key]).any())]
         before, after = (
-            each[[*keys, "rmse"]].drop_duplicates().drop_duplicates(keys, keep=False) for each in both
+            each[[*keys, "error"]].drop_duplicates().drop_duplicates(keys, keep=False) for each in both
         )
         groups: Any = before.merge(after, on=keys).groupby(METHOD, sort=False)
         for method, pairs in groups:
-            ratios = ratio(pairs.rmse_y, pairs.rmse_x)
+            ratios = ratio(pairs.error_y, pairs.error_x)
             counts = (np.abs(ratios - 1) <= ROUNDING).sum(), (ratios < 1 / HARM).sum(), (ratios > HARM).sum()
             found.append((run, *method, len(pairs), *counts, median(ratios)))
     return pd.DataFrame(found, columns=["run", *METHOD, "fits", "same", "lower", "higher", "median_ratio"])
@@ -104,6 +107,7 @@ def _found(data: pd.DataFrame, first: str) -> Table:
     ]
     header = ["Run", "Method", "Fits in both", "Same", "Clearly lower", "Clearly higher", "Median ratio"]
     note = (
-        f"Fits are paired by task, seed, mixture, λ and any key swept in both. Clearly means by over {HARM}×."
+        "Error is RMSE as a share of the value. Fits are paired by task, seed, mixture, λ and any key swept "
+        f"in both. Clearly means by over {HARM}×."
     )
-    return Table("changes", f"RMSE beside that of {first}", note, header, rows, data)
+    return Table("changes", f"Error beside that of {first}", note, header, rows, data)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shiftlab.reports.render.chart import Axis, Chart, Mark, Panel, curve, distinct
-from shiftlab.reports.render.drawing import DOTTED
+from shiftlab.reports.render.drawing import DOTTED, Pen
 from shiftlab.reports.render.text import listed, slug, tick_text
 from shiftlab.reports.study.oracle import median, positions
 from shiftlab.reports.study.ranking import ERROR, RULES, iqm
@@ -17,7 +17,10 @@ from shiftlab.reports.study.results import METHOD, dataset_title, method_title, 
 from shiftlab.reports.sweep.grid import FEW_VALUES, Grid, is_number, value_text
 
 ORACLE_PEN = {"linestyle": DOTTED, "marker": "", "linewidth": 1.2}
-RULE_PENS = {"λ chosen offline": {"color": "#555555"}, "oracle's λ": {"color": "#555555", **ORACLE_PEN}}
+RULE_PENS: dict[str, Pen] = {
+    "λ chosen offline": {"color": "#555555"},
+    "oracle's λ": {"color": "#555555", **ORACLE_PEN},
+}
 PARTS = {"env": ("task", task_title), "dataset": ("mixture", dataset_title)}
 MOST_PANELS, TICK_CHARACTERS = 12, 40
 
@@ -49,8 +52,8 @@ def against(grid: Grid, key: str, by: str | None = None) -> Chart:
     errors = grid.errors if by == "dataset" else grid.compared
     axis, places, key_note = _key_axis(grid, key)
     if by in PARTS:
-        word, title = PARTS[by]
-        parts = {title(str(name)): part for name, part in errors.groupby(by, sort=False)}
+        word, titled = PARTS[by]
+        parts = {titled(str(name)): part for name, part in errors.groupby(by, sort=False)}
     elif by:
         word, where = f"value of {by}", positions(study.setting[by] for study in grid.studies)
         parts = {
@@ -62,10 +65,8 @@ def against(grid: Grid, key: str, by: str | None = None) -> Chart:
     pooled = _pooled(errors, by)
     rest = [other for other, along in grid.keys.items() if not {key, by} & {other, *along}]
     pooled += [f"value of {other} ({grid.levels_text(other)})" for other in rest]
-    name, title = (
-        f"sweep_{key}" + f"_by_{word}" * (by in PARTS),
-        f"Error against {key}" + f", for each {word}" * bool(by),
-    )
+    name = f"sweep_{key}" + f"_by_{word}" * (by in PARTS)
+    title = f"Error against {key}" + f", for each {word}" * bool(by)
     panels = [(label, axis, _lines(part, places[part.setting - 1])) for label, part in parts.items()]
     return _chart(grid, slug(name), title, pooled, key_note, panels)
 
@@ -78,7 +79,7 @@ def against_random_data(grid: Grid) -> Iterator[Chart]:
         ticks: dict[float, str] = dict(enumerate(map(tick_text, shares.values())))
         axis = Axis("Random rows for each row of D*", -0.4, len(shares) - 0.6, ticks)
         panels = [
-            (task_title(str(env)), axis, _lines(part, pd.Index(shares).get_indexer(part.dataset)))
+            (task_title(str(env)), axis, _lines(part, part.dataset.map(list(shares).index).to_numpy()))
             for env, part in errors.groupby("env")
         ]
         yield _chart(grid, "random_share", "Error against the amount of random data", [], "", panels)

@@ -21,7 +21,7 @@ PHONE, DESKTOP, PAPER = 390, 1280, 700
 AWKWARD = "<i>" + "a_name_with_no_place_to_break" * 3
 PAGES = [
     "sweep/settings/1_gamma=0.9_samples=500.html",
-    *(f"{name}/index.html" for name in ("sweep", "single", "both", "theory", "evaluation")),
+    *(f"{name}/index.html" for name in ("sweep", "single", "both", "theory", "evaluation", "inspection")),
 ]
 
 
@@ -65,6 +65,7 @@ def site(browser, tmp_path_factory):
         rows.assign(episode=rows.index // 5, action=rows.index % 2, reward=1, terminated=False).to_csv(
             "log.csv"
         )
+        assert shiftlab("inspect", "log.csv", "--out", "inspection") == 0
         logs = ["--data", "log.csv", "--gamma", 0.5]
         assert shiftlab("evaluate", "--policy", f"{AWKWARD}.zip", *logs, "--out", "evaluation") == 0
     return folder

@@ -149,6 +149,14 @@ def test_two_sweeps_are_paired_by_their_settings():
     assert found.data[["fits", "higher", "median_ratio"]].values.tolist() == [[2, 2, 3]]
 
 
+def test_runs_whose_values_differ_are_compared_by_shares():
+    write_jobs("a", [lstd(3, gamma=0.9)])
+    job = lstd(30)
+    write_jobs("b", [replace(job, outcome=replace(job.outcome, true_values=10 * job.outcome.true_values))])
+    _, found = differences.tables(load("a", "b").by_run)
+    assert found.data.same.item() == 1
+
+
 def test_one_run_may_not_disagree_with_itself(capsys):
     write_jobs("run", [lstd(1), lstd(2)])
     assert "different results" in error_line(capsys, "report", "run")
