@@ -22,6 +22,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from shiftlab.pipeline.config.composer import Composer, in_one_line, written
+from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.runs.workers import follow
 
@@ -79,6 +80,8 @@ type Answer = Callable[[Proposal], Sequence[float | Exception | None]]
 def sweep(composer: Composer, overrides: Sequence[str], target: str, answer: Answer) -> None:
     """Run Hydra's multirun, with `answer` giving what each job returned. `target` is the user's launcher."""
 
+    ours: list[object] = []
+
     class Relay(Launcher):
         __module__, __qualname__ = MODULE, "Relay"
 
@@ -101,12 +104,23 @@ def sweep(composer: Composer, overrides: Sequence[str], target: str, answer: Ans
             with read_write(self.config.hydra):
                 self.config.hydra.sweep = self.master.hydra.sweep
             proposal = Proposal(self.context, self.master, job_overrides, initial_job_idx)
-            return list(map(_returned, job_overrides, answer(proposal), strict=True))
+            try:
+                values = answer(proposal)
+            except Exception as error:
+                ours.append(error)
+                raise
+            ours.extend(values)
+            return list(map(_returned, job_overrides, values, strict=True))
 
     vars(sys.modules.setdefault(MODULE, ModuleType(MODULE)))["Relay"] = Relay
     Plugins.instance().register(Relay)
     with TemporaryDirectory() as scratch:
-        composer.main(["--multirun", *overrides, TARGET])
+        try:
+            composer.main(["--multirun", *overrides, TARGET])
+        except Exception as error:
+            if error in ours or isinstance(error, InputError):
+                raise
+            raise InputError(f"hydra.sweeper: {type(error).__name__}: {error}") from error
 
 
 class _Remembering:

@@ -160,6 +160,7 @@ def test_tab_completion(line, expected, capsys, monkeypatch):
         ("-m features=last_layer features.fourier.dimension=4,8", "no job uses fourier"),
         ("-m +experiment=samples,discount", "itself swept"),
         ("+experiment=nope", "random_share"),
+        ("-m hydra/sweeper=optuna seed=0,1 hydra.sweeper.direction=up", "hydra.sweeper"),
         ("objective=rmse", "search"),
         ("hydra.job.chdir=true", "chdir"),
         ("reproduce.seeds=[1]", "no effect"),
@@ -205,6 +206,7 @@ def test_a_sweep_has_hydras_folders_and_callbacks():
 @pytest.mark.parametrize(("objective", "oracle"), [("rmse", True), ("bellman_residual", False)])
 def test_optuna_minimises_the_stated_objective(objective, oracle, capsys):
     space = ["ridge=tag(log,interval(1e-6,1e-2))", "hydra.sweeper.n_trials=3"]
+    space += ["hydra.sweeper.storage=sqlite:///study.db"]
     assert shiftlab(*SEARCH, *space, *[f"objective={objective}"] * (not oracle)) == 0
     rows = [
         pd.DataFrame(json.loads(file.read_text())["fits"]) for file in Path("out").glob("jobs/*/job.json")
