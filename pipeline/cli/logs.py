@@ -52,6 +52,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     add("--starts", choices=CHOICES["starts"], help="which rows are start states")
     add("--logged-actions", choices=CHOICES["logged_actions"], help="how continuous actions were stored")
     add("--late-rewards", action="store_true", help="each reward stands on the row after its action")
+    add("--late-actions", action="store_true", help="each action and reward stands with the state it led to")
     add("--as-logged", action="store_true", help="believe the rows, however the state jumps")
 
 

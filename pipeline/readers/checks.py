@@ -5,7 +5,7 @@ from scipy.special import bdtrc
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS
-from shiftlab.pipeline.readers.motion import Motion, stands_out
+from shiftlab.pipeline.readers.motion import COLUMNS, Motion, stands_out
 from shiftlab.pipeline.readers.order import ORDER_ADVICE
 from shiftlab.pipeline.readers.rows import (
     Rows,
@@ -67,6 +67,32 @@ def check_rewards(rows: Rows) -> None:
             "only episodes' first rewards are 0, as when each is logged a row late, or a row is added at "
             f"each reset; give --late-rewards, {OVERRULE}",
         )
+
+
+def check_actions(rows: Rows) -> None:
+    """An action logged with the state that it led to explains the step before its row, and not its own."""
+    at = sample(_with_room(rows, 2) & ~rows.flag("broken"))
+    here, there = (rows["obs"][at + lag, :COLUMNS].astype(float) for lag in (0, 1))
+    own, following = (rows["action"][at + lag, :COLUMNS] for lag in (0, 1))
+    if len(at) < 20 * (here.shape[1] + own.shape[1] + 1):
+        return
+    alone, by_own, by_next = (_unexplained(there - here, here, *more) for more in ((), (own,), (following,)))
+    late = (by_next < 0.3 * alone) & (by_own > 0.95 * alone) & (alone > 1e-3 * there.std(axis=0))
+    # An action that is a function of its row's state reveals that state, without having caused it.
+    if late.any() and (_unexplained(following, there) > 0.5 * following.std(axis=0)).all():
+        rows.refuse(
+            np.arange(len(rows)) == 0,
+            "each step follows from the next row's action, and not from its own; give --late-actions if "
+            f"rewards are a row late too, or else move the actions up, {OVERRULE}",
+        )
+    rows.checks.append("No step is explained by the next row's action instead of its own.")
+
+
+def _unexplained(targets: Array, *inputs: Array) -> Array:
+    """Each column's spread around its least squares fit."""
+    given = np.column_stack(inputs).astype(float)
+    given = (given - given.mean(axis=0)) / (given.std(axis=0) + 1e-12)
+    return np.asarray((targets - given @ np.linalg.lstsq(given, targets, rcond=1e-6)[0]).std(axis=0))
 
 
 def with_steps_checked(rows: Rows) -> Rows:
@@ -143,14 +169,13 @@ def _check_order(rows: Rows, motion: Motion, single: bool) -> None:
     apart = [np.abs(motion.states(at + lag) - motion.states(at)).sum(axis=0) for lag in range(1, 5)]
     if not (independent or (len(at) >= 100 and (np.ptp(apart, axis=0) <= 0.15 * apart[0]).all())):
         return _check_swaps(rows, motion)
-    # Such states are possible, but not with timeouts at random, or independent ones that foretell a fall.
-    last, falls = rows["last"], sample(rows.flag("terminated", "done"))
-    limits = lengths(last)[rows.flag("truncated")[last]]
+    # Such states are possible, but shuffling also leaves timeouts at random, and no greatest length.
+    sizes = lengths(ended := rows.flag(*ENDS))
+    limits = sizes[rows.flag("truncated")[ended]]
     scattered = len(limits) >= 5 and np.bincount(limits).max() < 0.3 * len(limits)
-    gap = np.abs(motion.states(falls).sum(axis=0) - len(falls) * motion.states(sample(~last)).mean(axis=0))
-    foretold = len(falls) < len(rows) / 2 and gap.max() > max(5 * len(falls) ** 0.5, 0.3 * len(falls))
+    uncapped = len(sizes) >= 10 and (sizes >= sizes.max() - 1).sum() <= max(2, len(sizes) / 50)
     finding = "rows are no more like the next than like later ones"
-    if single and (scattered or (independent and foretold)):
+    if single and (scattered or (independent and uncapped)):
         problem = f"{finding}, so they seem out of order; {ORDER_ADVICE}, {OVERRULE}"
         rows.refuse(np.arange(len(rows)) == 0, problem)
     return rows.notes.append(f"{finding}; if they are shuffled, the result is wrong: add a `step` column")

@@ -64,6 +64,7 @@ class ReadOptions:
     starts: str | None = None
     logged_actions: str | None = None
     late_rewards: bool = False
+    late_actions: bool = False
     as_logged: bool = False
 
     def __post_init__(self) -> None:
@@ -143,6 +144,8 @@ def _following(names: Sequence[str], observed: Sequence[int]) -> list[int]:
 
 def find_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, list[int]]:
     roles = match_roles(names, given)
+    for role, found in roles.items():
+        check_width(role, len(found))
     if missing := [role for role in REQUIRED if role not in roles]:
         shown = ", ".join(repr(name) for name in names[:20]) + (", …" if len(names) > 20 else "")
         raise InputError(
@@ -152,7 +155,6 @@ def find_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, list
     if len(set(used)) < len(used):
         raise InputError(f"the column {max(used, key=used.count)!r} appears or is matched twice")
     for role, found in roles.items():
-        check_width(role, len(found))
         if len(found) > 1 and role not in VECTORS:
             raise InputError(
                 f"{' and '.join(repr(names[index]) for index in found)} could each be {role}; "

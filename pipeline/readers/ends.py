@@ -60,7 +60,9 @@ def with_ends(rows: Rows, options: ReadOptions) -> Rows:
                 rows.refuse(cut, problem)
         last |= cut
     if options.time_limit and not ("next_obs" in rows and cut.any()):
-        last |= (positions(last) + 1) % options.time_limit == 0
+        due = (positions(last) + 1) % options.time_limit == 0
+        # One more row before `done` is that of an autoreset, or a final observation.
+        last |= due & ~(before(rows.flag("done")) & (lengths(last).max() == options.time_limit + 1))
     return rows.having(last=last, cut=cut)
 
 

@@ -11,7 +11,7 @@ from shiftlab.pipeline.readers import checks
 from shiftlab.pipeline.readers.columns import ENDS, FLAGS, ReadOptions
 from shiftlab.pipeline.readers.ends import folded, repaired, with_ends
 from shiftlab.pipeline.readers.motion import breaks
-from shiftlab.pipeline.readers.order import chained, in_order
+from shiftlab.pipeline.readers.order import chained, in_order, without_repeats
 from shiftlab.pipeline.readers.rows import (
     Rows,
     after,
@@ -53,16 +53,23 @@ class Log:
 def link(rows: Rows, options: ReadOptions) -> Log:
     rows = _with_whole_steps(in_order(shaped(rows), options), options)
     if "next_obs" in rows and not (options.as_logged or ("episode" in rows and "step" in rows)):
-        rows = chained(rows)
+        rows = chained(without_repeats(rows))
     rows = repaired(with_ends(rows, options), options)
-    if options.late_rewards and "late" not in rows:
-        rows = folded(rows.having(reward=np.roll(rows["reward"], -1)), rows["last"], ~rows["last"])
+    if (options.late_rewards or options.late_actions) and "late" not in rows:
+        rows = folded(_moved_up(rows, options.late_actions), rows["last"], ~rows["last"])
     if not options.as_logged:
         checks.check_values(rows)
-        if "next_obs" not in rows and not options.late_rewards:
+        checks.check_actions(rows)
+        if "next_obs" not in rows:
             checks.check_rewards(rows)
         rows = checks.with_steps_checked(rows)
     return _log(rows, _ages(rows, options), options)
+
+
+def _moved_up(rows: Rows, actions: bool) -> Rows:
+    """With each reward, and perhaps each action, on the row before."""
+    roles = ["reward", *(("action", "probability", "log_probability") if actions else ())]
+    return rows.having(**{role: np.roll(rows[role], -1, axis=0) for role in roles if role in rows})
 
 
 def _with_whole_steps(rows: Rows, options: ReadOptions) -> Rows:
@@ -76,8 +83,10 @@ def _with_whole_steps(rows: Rows, options: ReadOptions) -> Rows:
         last |= blanks["action"] | (blanks["reward"] & ~after(blanks["action"], first=True))
     if (blanks["reward"] == after(last, first=True)).all() and not last.all():
         rows.note(blanks["reward"], "first rewards are blank, so each reward was moved to the row before")
-        rows = rows.having(reward=np.roll(rows["reward"], -1), late=last)
-        blanks["reward"] = last
+        both = (blanks["action"] == blanks["reward"]).all()
+        rows.note(blanks["action"] & both, "so are first actions, which were moved too")
+        rows = _moved_up(rows, both or options.late_actions).having(late=last)
+        blanks |= {"reward": last, "action": last if both else blanks["action"]}
     elif options.late_rewards and blanks["action"].any():
         rows = rows.having(reward=np.where(last, np.nan, np.roll(rows["reward"], -1)), late=last)
         blanks["reward"] = last
@@ -189,6 +198,10 @@ def _headless(rows: Rows) -> Array:
             at = np.flatnonzero(after(edge, first=True))
             wraps[at] &= ~any_across(rows["obs"][at] != rows["next_obs"][edge])
         doubtful = (after(cut) & ~after(edge)) | wraps
+        gaps = lengths(last)[cut[last]]
+        # Timeouts would come at one length, and the ends of runs seldom.
+        if len(gaps) > (firsts & ~doubtful).sum() >= 5 and np.bincount(gaps).max() < len(gaps) / 2:
+            return np.asarray(doubtful)
     sure = rows["obs"][sample(firsts & ~doubtful)]
     if doubtful.any() and len(sure) >= (1 if rows.flag("truncated").any() else 5):
         margin, others = np.ptp(sure, axis=0) / 4, rows["obs"][sample(doubtful)]

@@ -7,7 +7,7 @@ from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS, ReadOptions
 from shiftlab.pipeline.readers.motion import breaks, distinct, keys, scale
 from shiftlab.pipeline.readers.padding import without_padding
-from shiftlab.pipeline.readers.rows import Rows, after, before, edges, lengths, sample, spread
+from shiftlab.pipeline.readers.rows import Rows, after, any_across, before, edges, lengths, sample, spread
 
 ORDER_ADVICE = "add `episode` and `step` columns"
 
@@ -116,6 +116,18 @@ def _by_clock(rows: Rows) -> Rows:
         for each in (order, grouped)
     )
     return _sorted(rows, order, name) if (gaps < 0).all() or sorted_steps < 0.8 * logged_steps else rows
+
+
+def without_repeats(rows: Rows) -> Rows:
+    """A step that is logged again straight away, though it had led elsewhere."""
+    at = np.flatnonzero(rows["broken"][:-1])
+    for role in ("obs", "action", "next_obs"):
+        at = at[~any_across(rows[role][at] != rows[role][at + 1])]
+    if len(at) == 0 or not (rows["obs"][at] % 1).any() or not distinct(rows["obs"], np.ones(len(rows), bool)):
+        return rows
+    repeated = np.isin(np.arange(len(rows)), at)
+    rows.note(repeated, "the next row repeats this one, which is left out")
+    return rows.without(repeated)
 
 
 def chained(rows: Rows) -> Rows:

@@ -17,7 +17,7 @@ from shiftlab.pipeline.readers.rows import (
     spread,
 )
 
-LEFT_OUT = "padding, all zeros or blank, is left out"
+LEFT_OUT = "padding is left out"
 
 
 def empty(rows: Rows, *also: str) -> Array:
@@ -45,9 +45,24 @@ def _after_flags(rows: Rows) -> Array:
     return np.asarray(beyond & empty(rows)[beyond].all())
 
 
+def _filled(rows: Rows) -> Array:
+    """After the last flag, rows whose states all hold one whole number that no real state has."""
+    observations, fill = rows["obs"], rows["obs"][-1, 0]
+    if (
+        len(rows) < 3
+        or fill % 1
+        or (observations[-3:] != fill).any()
+        or not (ended := rows.flag(*ENDS)).any()
+    ):
+        return np.zeros(len(rows), bool)
+    filled = ~any_across(observations != fill) & np.isin(rows["reward"], (0, fill))
+    only_there = (filled == (np.arange(len(rows)) > np.flatnonzero(ended)[-1])).all()
+    return np.asarray(filled & only_there & (observations[sample(~filled)] % 1).any())
+
+
 def without_padding(rows: Rows, within: str) -> Rows:
     """Without what fills up each "env", as the file has them, or each "episode", once they are in order."""
-    if within == "env" and (padding := _after_flags(rows)).any():
+    if within == "env" and (padding := _after_flags(rows) | _filled(rows)).any():
         rows.note(padding, LEFT_OUT)
         return rows.without(padding)
     zero = empty(rows, *(("episode", "step") if within == "env" else ()))

@@ -152,7 +152,7 @@ def shaped(rows: Rows) -> Rows:
     """Vectors as (n, k) floats and the rest as (n,), whether they came as (n,) or (n, 1)."""
     columns: dict[str, Array] = {}
     count = len(np.atleast_1d(rows["reward"]))
-    check_size(count)
+    check_size(count, sum(column.nbytes for column in rows.columns.values()))
     if count == 0:
         raise InputError("there are no rows")
     for role, column in rows.columns.items():

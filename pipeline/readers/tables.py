@@ -4,7 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from shiftlab.pipeline.readers.rows import Rows, compact
 from shiftlab.pipeline.readers.text import open_text
 
 HEAD_CHARACTERS = 2**19
-HEAD_LINES, HEAD_CELLS = 100, 500
+HEAD_LINES, SCORED_CHARACTERS = 100, 4000
 CHUNK_CELLS = 2_000_000
 NUMBER = r"(^|[\[(])[-−+.,\s]*\d"
 SUMMARY = r"(?i)\s*((grand )?totals?|sum|mean|average)\W*"
@@ -40,7 +40,7 @@ def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
         lines = text.read(HEAD_CHARACTERS).split("\n", HEAD_LINES)
         line, delimiter, names = _header(lines, given)
         roles = find_roles(names, given)
-        below = dict(enumerate(next(csv.reader(lines[line : line + 1], delimiter=delimiter), [])))
+        below = dict(enumerate(_cells("".join(lines[line : line + 1]), delimiter)))
         # A row of units.
         line += not any(re.search(NUMBER, below.get(at, "")) for role in REQUIRED for at in roles[role])
         text.seek(0)
@@ -74,18 +74,17 @@ def read_csv(path: Path, given: Mapping[str, str]) -> Rows:
 
 def _header(lines: Sequence[str], given: Mapping[str, str]) -> tuple[int, str, list[str]]:
     """The line, and the delimiter, that name the most of the columns we need."""
-    candidates = [
-        (
-            number,
-            delimiter,
-            next(csv.reader([line.lstrip("\ufeff")], delimiter=delimiter, skipinitialspace=True), []),
-        )
-        for number, line in enumerate(lines[:HEAD_LINES], start=1)
-        for delimiter in ",;\t|"
-    ]
     # Lines of numbers name nothing, and are many.
-    worded = [each for each in candidates if each[0] == 1 or re.search(r"[^\W\d_eE]", lines[each[0] - 1])]
-    return max(worded, key=lambda candidate: len(match_roles(candidate[2][:HEAD_CELLS], given)))
+    worded = [at for at, line in enumerate(lines[:HEAD_LINES]) if at == 0 or re.search(r"[^\W\d_eE]", line)]
+    at, delimiter = max(
+        product(worded, ",;\t|"),
+        key=lambda each: len(match_roles(_cells(lines[each[0]][:SCORED_CHARACTERS], each[1]), given)),
+    )
+    return at + 1, delimiter, _cells(lines[at], delimiter)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.lstrip("\ufeff")], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _within(chunks: Iterable[pd.DataFrame], header_line: int) -> Iterator[pd.DataFrame]:

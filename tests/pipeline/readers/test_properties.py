@@ -381,3 +381,52 @@ def test_a_code_for_a_missing_value_is_refused():
     log = play(drift, 0)
     coded = np.where(np.arange(len(log["obs"]))[:, None] == 77, -9999, log["obs"])
     refused_then_read(laid_out(log | {"obs": coded}, "ids"), "row 77: obs holds -9999", as_logged=True)
+
+
+@pytest.mark.parametrize("first", [0, np.nan])
+def test_actions_and_rewards_logged_with_the_state_that_they_led_to(first):
+    truth = laid_out(play(pole, 0), "whole")
+    starts, last = np.flatnonzero(truth["step"] == 0), ends(truth)
+    log = {name: np.insert(truth[name].astype(float), starts, first) for name in ("action", "reward")}
+    log |= {name: np.insert(truth[name], starts, False) for name in ("terminated", "truncated")}
+    log["obs"] = np.insert(truth["obs"], last + 1, truth["next_obs"][last], axis=0)
+    log["episode"] = np.insert(truth["episode"], starts, truth["episode"][starts])
+    if first == 0:
+        assert_true_to(truth, refused_then_read(log, "--late-actions", late_actions=True), share=1)
+        with pytest.raises(InputError, match="--late-actions"):
+            read_log(log, ReadOptions(late_rewards=True))
+    else:
+        assert_true_to(truth, read_log(log, ReadOptions()), share=1)
+
+
+def test_a_policy_that_reveals_the_state_has_no_late_actions():
+    states = np.random.default_rng(0).normal(size=(500, 1))
+    log = {"episode": np.arange(500) // 50, "obs": states, "action": -2 * states, "reward": states}
+    assert len(read_log(log, ReadOptions(episode_ends="terminated")).transitions) == 500
+
+
+@pytest.mark.parametrize("task", [pole, swing])
+@pytest.mark.parametrize("copies", [(0, 1), (2, 1)], ids=["missing", "repeated"])
+def test_rows_that_are_missing_or_repeated(task, copies):
+    truth = play(task, 0, 40, 30)
+    counts = np.where(
+        (np.random.default_rng(0).random(len(truth["step"])) < 0.1) & (truth["step"] > 0), *copies
+    )
+    log = laid_out(taken(truth, np.repeat(np.arange(len(counts)), counts)), "next")
+    assert_true_to(truth, read_log(log, ReadOptions()), share=0.75)
+
+
+@pytest.mark.parametrize("layout", ["whole", "next", "flags"])
+def test_padding_with_another_number(layout):
+    truth = play(pole, 0)
+    log = padded(truth, None)
+    log["obs"][len(truth["obs"]) :] = log["next_obs"][len(truth["obs"]) :] = -1
+    assert_true_to(truth, read_log(laid_out(log, layout), ReadOptions()))
+
+
+@pytest.mark.parametrize("layout", ["next", "flags"])
+def test_a_lone_done_beside_autoreset_rows(layout):
+    truth = play(swing, 0)
+    log = laid_out(autoreset(truth, np.random.default_rng(0)), layout)
+    log["done"] = log.pop("terminated") | log.pop("truncated")
+    assert_true_to(truth, read_log(log, ReadOptions(time_limit=12)))

@@ -367,3 +367,8 @@ def test_cut_off_and_wrong_tables():
 def test_the_row_limit(write, monkeypatch):
     monkeypatch.setattr(columns, "MAX_ROWS", 8)
     assert "9 rows are past the limit of 8" in refusal(write(table()))
+
+
+def test_the_width_limit():
+    names = ",".join(f"obs_{index}" for index in range(30_000))
+    assert "obs has 30,000 numbers a row; the limit is 4,096" in refusal(typed(f"{names},action,reward\n"))
