@@ -1,6 +1,6 @@
 """Logs kept as named arrays, whole or in batches, in memory or as npz."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -148,7 +148,8 @@ def read_batches(
 ) -> Rows:
     """Each batch is an episode if `unit` says so. Else it is a lane, unless it has its own episode ids."""
     parts: list[Mapping[str, Array]] = []
-    count, size, names = 0, 0, {}
+    names: Mapping[str, Sequence[str]] = {}
+    count, size = 0, 0
     for index, batch in enumerate(batches):
         rows = read_mapping(batch, given)
         columns, steps, names = dict(rows.columns), len(rows), rows.names

@@ -55,7 +55,7 @@ class Numbers:
         if pd.api.types.is_numeric_dtype(column):
             return column.to_numpy(float, na_value=np.nan)
         present = column.notna()
-        first = column.iloc[int(present.argmax())] if present.any() else None
+        first: Any = column.iloc[int(present.argmax())] if present.any() else None
         if isinstance(first, dict):
             return self._entries(column, present, name, role)
         if np.ndim(first) > 0 or (first is None and name in self.widths):
@@ -126,7 +126,9 @@ class Numbers:
     def _entries(self, column: pd.Series[Any], present: pd.Series[bool], name: str, role: str) -> Array:
         """A dict's entries side by side, in the order of their keys."""
         entries = pd.DataFrame(list(column[present]), column.index[present]).reindex(column.index)
-        return np.column_stack([self.read(entries[key], f"{name}.{key}", role) for key in sorted(entries)])
+        return np.column_stack(
+            [self.read(entries[key], f"{name}.{key}", role) for key in sorted(entries.columns)]
+        )
 
     def _lists(self, column: pd.Series[Any], present: pd.Series[bool], name: str) -> Array:
         filled = column[present]
@@ -148,7 +150,7 @@ class Numbers:
         width = self.widths.setdefault(name, int(lengths[0]))
         check_width(name, width)
         if len(odd := np.flatnonzero(lengths != width)):
-            place = self.place(int(present.index[present][odd[0]]))
+            place = self.place(int(present.index[present][int(odd[0])]))
             raise InputError(f"{place}: {name} has {lengths[odd[0]]} numbers, and earlier rows have {width}")
         block = np.full((len(present), width), np.nan)
         block[present] = numbers.reshape(len(lengths), width)

@@ -216,10 +216,8 @@ def _periodic(motion: Motion, at: Array, surprises: Array, ages: Array, starts: 
     steps, hits = np.bincount(ages, minlength=2), np.bincount(ages, jumps, minlength=2)
     periods = np.flatnonzero(hits[2:])[:5000] + 2
     # How far the jumps at a period's multiples exceed those expected.
-    excess = [
-        (hits[each::each].sum() - jumps.mean() * (count := steps[each::each].sum())) / count**0.5
-        for each in periods
-    ]
+    found, tried = (np.array([counts[each::each].sum() for each in periods]) for counts in (hits, steps))
+    excess = (found - jumps.sum() / max(len(jumps), 1) * tried) / np.sqrt(tried)
     for period in periods[np.argsort(excess)[::-1][:10]]:
         due = ages % period == 0
         count, least = int(due.sum()), np.quantile(surprises[due], 0.25, method="higher")
@@ -227,7 +225,7 @@ def _periodic(motion: Motion, at: Array, surprises: Array, ages: Array, starts: 
         share = np.mean(surprises[~due] >= least) if count < len(due) else 1
         chance = bdtrc((surprises[due] >= least).sum() - 1, count, share) * ages.max()
         if (
-            count > 1
+            count >= max(motion.enough, 2)
             and chance < 1e-3
             and least > motion.usual
             and stands_out(surprises[due], motion.usual)

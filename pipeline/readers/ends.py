@@ -212,7 +212,7 @@ def _fillers(rows: Rows, motion: Motion) -> Array:
         # Episodes of several lanes are numbered in turn, so that one's successor may be anywhere.
         found = after(rows["last"])
         found[found] = np.isin(keys(rows["obs"][found]), keys(rows["next_obs"][ended]))
-    if found.sum() < 0.5 * marked.sum() or not unpaid[found].all():
+    if found.sum() < 0.85 * marked.sum() or not unpaid[found].all():
         return none
     steps = sample(found & ~rows["broken"])
     if len(steps) == 0:
@@ -232,7 +232,7 @@ def _without_resets_as_next(rows: Rows, motion: Motion) -> Rows:
     lost = np.zeros(len(rows), bool)
     for ends in (last & fell, last & ~fell):
         at = sample(ends & begins)
-        if len(at) == 0 or (ends & begins).sum() < 0.7 * ends.sum():
+        if len(at) < motion.enough or (ends & begins).sum() < 0.7 * ends.sum():
             continue
         here, there = rows["obs"][at], rows["next_obs"][at]
         moved = motion.surprise(at) if not rows["broken"][at].any() else None

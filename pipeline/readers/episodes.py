@@ -83,7 +83,7 @@ def _with_whole_steps(rows: Rows, options: ReadOptions) -> Rows:
         last |= blanks["action"] | (blanks["reward"] & ~after(blanks["action"], first=True))
     if (blanks["reward"] == after(last, first=True)).all() and not last.all():
         rows.note(blanks["reward"], "first rewards are blank, so each reward was moved to the row before")
-        both = (blanks["action"] == blanks["reward"]).all()
+        both = np.array_equal(blanks["action"], blanks["reward"])
         rows.note(blanks["action"] & both, "so are first actions, which were moved too")
         rows = _moved_up(rows, both or options.late_actions).having(late=last)
         blanks |= {"reward": last, "action": last if both else blanks["action"]}

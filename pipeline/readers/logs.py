@@ -20,6 +20,7 @@ from shiftlab.pipeline.readers.columns import ReadOptions, check_size, plain
 from shiftlab.pipeline.readers.episodes import Log, link
 from shiftlab.pipeline.readers.hdf5 import read_hdf5
 from shiftlab.pipeline.readers.minari import read_minari
+from shiftlab.pipeline.readers.motion import whole
 from shiftlab.pipeline.readers.rows import Rows, extremes
 from shiftlab.pipeline.readers.text import OPENERS
 
@@ -150,7 +151,7 @@ def _with_scale(log: Log, options: ReadOptions) -> Log:
     names, actions = {name for found in log.names.values() for name in found}, log.transitions.actions
     if options.logged_actions:
         return replace(log, actions=options.logged_actions)
-    if not any(each <= names for each in SCALING_BUFFERS) or (actions == np.round(actions)).all():
+    if not any(each <= names for each in SCALING_BUFFERS) or whole(actions):
         return log
     low, high = extremes(actions)
     if low.min() < -1 or high.max() > 1:
@@ -203,7 +204,7 @@ def _in_task_units(log: Log, actions: Any) -> Transitions:
     data, (low, high) = log.transitions, _bounds(actions)
     if log.actions == "unclipped":
         return replace(data, actions=data.actions.clip(low, high))
-    if log.actions == "raw" or not np.isfinite([low, high]).all():
+    if log.actions == "raw" or not np.isfinite(high - low).all():
         return data
     if log.actions is None and ((low != -1) | (high != 1)).any():
         raise InputError(

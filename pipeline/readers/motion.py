@@ -32,9 +32,13 @@ def distinct(observations: Array, among: Array) -> bool:
     return len(np.unique(keys(some))) > 0.7 * len(some)
 
 
+def whole(numbers: Array) -> bool:
+    return bool((numbers == np.round(numbers)).all())
+
+
 def scale(observations: Array) -> Array:
     some = observations[:: -(-len(observations) // 4999)].astype(float)
-    return np.nan_to_num(np.ma.masked_invalid(some).std(axis=0).filled(0))
+    return np.asarray(np.ma.masked_invalid(some).std(axis=0).filled(0))
 
 
 def breaks(rows: Rows) -> Array:
@@ -62,6 +66,8 @@ class Motion:
         if not self.known:
             return
         self.centre, self.spread = self.observations[at[0], self.columns].astype(float), spread[self.columns]
+        self.enough = 5 if whole(self.observations[at]) else 1
+        """How many odd steps are evidence. Discrete states jump to where they began by mere chance."""
         choices = np.unique(self.actions[at])
         # A few actions get a model each, as one of them may well move the state as a reset would.
         self.choices = choices if self.actions.shape[1] == 1 and len(choices) <= ACTIONS else choices[:0]
@@ -97,7 +103,7 @@ class Motion:
         return np.column_stack([self.states(rows), actions, np.ones(len(rows))])
 
     def _groups(self, rows: Array) -> Array:
-        return np.searchsorted(self.choices, self.actions[rows, 0])
+        return np.asarray(np.searchsorted(self.choices, self.actions[rows, 0]))
 
     def _errors(self, rows: Array, following: Array) -> Array:
         errors = self.states(following) - self.states(rows)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS, ReadOptions
-from shiftlab.pipeline.readers.motion import breaks, distinct, keys, scale
+from shiftlab.pipeline.readers.motion import breaks, distinct, keys, scale, whole
 from shiftlab.pipeline.readers.padding import without_padding
 from shiftlab.pipeline.readers.rows import Rows, after, any_across, before, edges, lengths, sample, spread
 
@@ -105,7 +105,7 @@ def _by_clock(rows: Rows) -> Rows:
     if len(rises) == 0:
         return rows
     counts = np.mean(rises == 1) > 0.5 and rises.all() if "episode" in rows else np.mean(gaps == 1) > 0.4
-    if (times == np.round(times)).all() and (counts or (rises == 1).all()):
+    if whole(times) and (counts or (rises == 1).all()):
         return rows.having(step=times)
     if (gaps >= 0).all() or not rises.all():
         return rows
@@ -123,7 +123,7 @@ def without_repeats(rows: Rows) -> Rows:
     at = np.flatnonzero(rows["broken"][:-1])
     for role in ("obs", "action", "next_obs"):
         at = at[~any_across(rows[role][at] != rows[role][at + 1])]
-    if len(at) == 0 or not (rows["obs"][at] % 1).any() or not distinct(rows["obs"], np.ones(len(rows), bool)):
+    if whole(rows["obs"][at]) or not distinct(rows["obs"], np.ones(len(rows), bool)):
         return rows
     repeated = np.isin(np.arange(len(rows)), at)
     rows.note(repeated, "the next row repeats this one, which is left out")

@@ -4,7 +4,7 @@ import numpy as np
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS, FLAGS, VECTORS
-from shiftlab.pipeline.readers.motion import distinct
+from shiftlab.pipeline.readers.motion import distinct, whole
 from shiftlab.pipeline.readers.rows import (
     Rows,
     after,
@@ -50,14 +50,14 @@ def _filled(rows: Rows) -> Array:
     observations, fill = rows["obs"], rows["obs"][-1, 0]
     if (
         len(rows) < 3
-        or fill % 1
+        or not whole(observations[-1])
         or (observations[-3:] != fill).any()
         or not (ended := rows.flag(*ENDS)).any()
     ):
         return np.zeros(len(rows), bool)
     filled = ~any_across(observations != fill) & np.isin(rows["reward"], (0, fill))
     only_there = (filled == (np.arange(len(rows)) > np.flatnonzero(ended)[-1])).all()
-    return np.asarray(filled & only_there & (observations[sample(~filled)] % 1).any())
+    return np.asarray(filled & only_there & (not whole(observations[sample(~filled)])))
 
 
 def without_padding(rows: Rows, within: str) -> Rows:
@@ -83,7 +83,7 @@ def without_padding(rows: Rows, within: str) -> Rows:
     else:
         stays, certain = np.zeros_like(zero), np.zeros_like(zero)
         # A walk on whole numbers may well begin or end by resting at 0.
-        if foreign and distinct(rows["obs"], ~zero) and (rows["obs"][sample(~zero)] % 1).any():
+        if foreign and distinct(rows["obs"], ~zero) and not whole(rows["obs"][sample(~zero)]):
             ends = np.flatnonzero(zero & runs) + 1
             # Episodes padded to one length, and then laid end to end.
             regular = len(ends) > 2 and np.gcd.reduce(ends) > 2

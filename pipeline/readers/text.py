@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 from collections.abc import Callable
 from compression import zstd
@@ -14,7 +15,7 @@ from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers.columns import check_size
 
 HEAD_BYTES = 2**18
-OPENERS: dict[str, Callable[..., IO[Any]]] = {
+OPENERS: dict[str, Callable[..., Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
@@ -35,4 +36,4 @@ def open_text(path: Path) -> IO[str]:
     match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
     if match is None:
         raise InputError("not a log: it is neither text, HDF5, npz nor Parquet")
-    return opener(path, "rt", encoding=match.encoding, errors="backslashreplace")
+    return io.TextIOWrapper(opener(path, "rb"), match.encoding, "backslashreplace")

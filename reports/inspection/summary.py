@@ -1,6 +1,6 @@
 """A log as it was understood, in words and tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,12 @@ from shiftlab.reports.render.layout import Cell, Row, Table, aligned
 from shiftlab.reports.render.text import counted, listed, number
 
 TERMINAL_ROWS = 40
-STATISTICS = {"least": np.min, "median": np.median, "mean": np.mean, "greatest": np.max}
+STATISTICS: dict[str, Callable[[Array], Any]] = {
+    "least": np.min,
+    "median": np.median,
+    "mean": np.mean,
+    "greatest": np.max,
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Inspection:
     @cached_property
     def series(self) -> list[tuple[str, Array]]:
         """Each number of a row, under its column's name if it has one to itself."""
-        found = []
+        found: list[tuple[str, Array]] = []
         for role, block in (("obs", self.rows.observations), ("action", self.rows.actions)):
             names = self.names[role]
             if len(names) != block.shape[1]:
@@ -64,7 +69,7 @@ class Inspection:
             ("log-probability", logs[~np.isnan(logs)]),
             *self.series,
         ]
-        records = [
+        records: list[list[Any]] = [
             [name, *(float(each(values.astype(float))) for each in STATISTICS.values())]
             for name, values in every
             if len(values)
