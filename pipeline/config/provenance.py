@@ -126,7 +126,7 @@ def watch_reads() -> None:
 
 
 def _note(name: str, frame: FrameType | None) -> None:
-    readers = []
+    readers: list[str] = []
     while frame and not str(frame.f_globals.get("__name__")).startswith("shiftlab."):
         readers += filter(_is_users, [frame.f_code.co_filename])
         frame = frame.f_back

@@ -241,7 +241,7 @@ def _check_shared(composed: DictConfig, master: DictConfig) -> None:
 
 def _folder(composed: DictConfig, out: Path) -> Path:
     with in_one_line():
-        folder = out / composed.hydra.sweep.subdir
+        folder = out / str(composed.hydra.sweep.subdir)
     if ".." in folder.relative_to(out).parts or out / "jobs" not in folder.parents:
         raise InputError(f"{SUBDIR}: must name a folder within {out / 'jobs'}")
     return folder

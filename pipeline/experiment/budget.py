@@ -20,7 +20,9 @@ STEPS, TRUTHS, ROWS = "training steps", "sets of true values", "rows"
 def plan_budget(jobs: Sequence[Config]) -> str:
     """A line on what is left to simulate. A store whose disk cannot hold its rows is refused."""
     # Jobs of a sweep share whatever they have in common.
-    parts = {(job.store, repr(job.env), job.seed, key): rest for job in jobs for key, *rest in _missing(job)}
+    parts = {
+        (job.store, repr(job.env), job.seed, part[0]): part[1:] for job in jobs for part in _missing(job)
+    }
     counts, sizes = Counter[str](), Counter[Path]()
     for (store, *_), (unit, count, size) in parts.items():
         counts[unit] += count

@@ -37,7 +37,7 @@ def recall(config: Config, versions: Mapping[str, str]) -> tuple[records.Outcome
     if any(getattr(opened(config.store / name), "digest", None) != each for name, each in used.items()):
         return None
     outcome = records.read(whole.path).outcome
-    return outcome and (outcome, len(used))
+    return (outcome, len(used)) if outcome else None
 
 
 def _registered_anew(config: Config) -> bool:

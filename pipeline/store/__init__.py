@@ -1,0 +1,1 @@
+"""Costly results, kept under a hash of all that decides them."""
