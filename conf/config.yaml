@@ -34,6 +34,7 @@ mixtures:
   - {target: 1, weaker_4: 1}
   - {noisy: 1}
   - {noisy: 1, random: 2}
+every_policy: false
 
 noisy: {epsilon: 0.3, sd: 0.3}
 

@@ -81,6 +81,8 @@ class About:
     target: str | None = None
     """The digest of the target's weights."""
     shipped: bool = False
+    every_policy: Sequence[Mapping[str, Any]] = ()
+    """If asked for, the rows of results of the weaker policies too, each with its `policy` and `rows`."""
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ env:
 train:
   hidden: [64, 64]
   dqn:
-    steps: 12_000
-    train_freq: 128
-    gradient_steps: 32
+    steps: 5000
+    learning_rate: 1.0e-3
+    train_freq: 32
+    gradient_steps: 8
     target_update_interval: 128
-    exploration_fraction: 0.1
+    exploration_fraction: 0.2
     exploration_final_eps: 0.15
+    checkpoints: {min_gap: 32, growth: 0}
 truth:
   window: ${env.kwargs.depth}

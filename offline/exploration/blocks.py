@@ -42,10 +42,10 @@ class Block:
         horizon = self.hidden.horizon
         act = actor.drawing(int(rng.integers(2**32))) if isinstance(actor, Policy) else actor
         seen, played = self.episodes(lambda _, batch: act(batch), math.ceil(rows / horizon), rng)
-        episodes, steps = np.indices(played.actions.shape)
-        rewards = played.rewards.astype(np.float32)
-        columns = seen[:, :-1], played.actions, rewards, seen[:, 1:], steps == horizon - 1, episodes
-        return Transitions(*map(np.concatenate, columns))[:rows]
+        columns = seen[:, :-1], played.actions, played.rewards.astype(np.float32), seen[:, 1:]
+        episodes, steps = np.divmod(np.arange(played.actions.size), horizon)
+        first, actions, rewards, following = (np.concatenate(each) for each in columns)
+        return Transitions(first, actions, rewards, following, steps == horizon - 1, episodes)[:rows]
 
 
 def lock(depth: int, actions: int, noise: float, rng: Generator, trail: float = 0) -> Block:

@@ -58,7 +58,7 @@ class Ellipsoid:
     def norm(self, phi: Array) -> Array:
         """√(φᵀΛ⁻¹φ)."""
         whitened = phi.reshape(-1, phi.shape[-1]) @ self.whitener
-        return np.sqrt(np.einsum("nd,nd->n", whitened, whitened)).reshape(phi.shape[:-1])
+        return np.asarray(np.sqrt(np.einsum("nd,nd->n", whitened, whitened))).reshape(phi.shape[:-1])
 
     def solve(self, vector: Array) -> Array:
         return np.asarray(self.whitener @ (self.whitener.T @ vector.astype(self.whitener.dtype)))

@@ -7,6 +7,7 @@ and neither reads a logged reward.
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.random import Generator
 
 from shiftlab.offline.exploration.optimism import Ellipsoid, Greedy, linear_plus
@@ -47,8 +48,8 @@ def _optimistic(
     gram = Ellipsoid.of(logged)
 
     def earned(phi: Array) -> Array:
-        bonus = (beta * gram.norm(phi)).clip(max=horizon)
-        return reward(phi, bonus) + bonus
+        bonus: Array = (beta * gram.norm(phi)).clip(max=horizon)
+        return np.asarray(reward(phi, bonus) + bonus)
 
     return Greedy(
         data, features, actions, lambda v: gram.solve(v @ logged), linear_plus(earned), horizon, rng

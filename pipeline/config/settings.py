@@ -247,6 +247,7 @@ class Config(Section):
     estimators: dict[str, Method]
     collectors: dict[str, Method]
     mixtures: Many[Mixture]
+    every_policy: bool
     noisy: Noisy
     samples: Count
     ridge: Annotated[Many[NonNegative], AfterValidator(lambda ridges: tuple(dict.fromkeys(ridges)))]

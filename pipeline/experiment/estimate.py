@@ -43,7 +43,7 @@ FITS, VALUE = "fits.safetensors", "value.json"
 
 @dataclass
 class Dataset:
-    """A mixture's rows, and the policy of some `role` to value. Only the target has evaluation states."""
+    """A mixture's rows, and the policy of some `role` to value at the states of `truth`."""
 
     job: Job
     name: str
@@ -51,15 +51,13 @@ class Dataset:
     role: str
     policy: Content
     truth: Artifact
+    starts_only: bool = False
     bases: dict[str, _Stored] = field(default_factory=dict)
     weighed: dict[str, Weighted] = field(default_factory=dict)
 
     @cached_property
     def problem(self) -> Problem:
-        job, states = (
-            self.job,
-            load_arrays(self.truth.path / STATES)["observations"][: 1 + (self.role == "target")],
-        )
+        job, states = self.job, load_arrays(self.truth.path / STATES)["observations"][: 2 - self.starts_only]
         rows, agent = Shards([part.path for part in self.rows.values()]), load_agent(self.policy.path)
         seed = as_integer(job.stream("estimate"))
         return Problem(rows, [agent.to(job.feature_device)], job.config.gamma, np.concatenate(states), seed)
@@ -126,7 +124,7 @@ class Dataset:
 
 
 class _Stored(Basis):
-    """Plain moments are kept by segment, and add up. Weights depend on the whole mixture."""
+    """The target's plain moments are kept by segment, and add up. Weights depend on the whole mixture."""
 
     method: Method
 
@@ -136,6 +134,8 @@ class _Stored(Basis):
 
     @cached_property
     def plain(self) -> Folds:
+        if self.dataset.role != "target":
+            return super().plain
         parts = [load_folds(self.stored.moments(*each).path / MOMENTS) for each in self.dataset.rows.items()]
         return Folds([union(fold) for fold in zip(*parts, strict=True)])
 

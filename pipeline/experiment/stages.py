@@ -1,9 +1,10 @@
 """One job, stage by stage: train → pick → truth, collect → moments → estimate."""
 
 import logging
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from shiftlab.pipeline import targets
 from shiftlab.pipeline.collectors.mixtures import Segment, mixture_name, plan
@@ -66,7 +67,8 @@ class Experiment:
     @cached_property
     def truths(self) -> dict[str, Artifact]:
         used = {segment.policy for parts in self.segments.values() for segment in parts}
-        names = [name for name in ["target", *self.job.config.weaker_names] if name in used]
+        config = self.job.config
+        names = [name for name in ["target", *config.weaker_names] if name in used or config.every_policy]
         return {name: truth.true_values(self.job, name, self.policy(name)) for name in names}
 
     def rows(self, segment: Segment) -> Artifact:
@@ -97,12 +99,15 @@ class Experiment:
     def moments(self) -> list[Artifact]:
         return [each.moments(*part) for each in self.features.values() for part in self.data.items()]
 
-    def dataset(self, mixture: str, role: str = "target") -> Dataset:
+    def dataset(self, mixture: str, role: str) -> Dataset:
         rows = {part: self.data[part] for part in self.segments[mixture]}
-        return Dataset(self.job, mixture, rows, role, self.policy(role), self.truths["target"])
+        return Dataset(self.job, mixture, rows, role, self.policy(role), self.truths[role])
 
     @cached_property
     def fits(self) -> list[FitRecord]:
+        return self._fits_of("target")
+
+    def _fits_of(self, role: str) -> list[FitRecord]:
         config = self.job.config
         linear = [name for name, method in config.estimators.items() if estimator_of(method).linear]
         methods: list[tuple[str, Features | None]] = [
@@ -110,7 +115,8 @@ class Experiment:
         ]
         methods += [(name, None) for name in config.estimators if name not in linear]
         found = []
-        for dataset in map(self.dataset, dict.fromkeys(map(mixture_name, config.mixtures))):
+        for mixture in dict.fromkeys(map(mixture_name, config.mixtures)):
+            dataset = self.dataset(mixture, role)
             log.debug("estimate: %s", dataset.name)
             found.append([fit for method in methods for fit in dataset.records(*method)])
         return [fit for same in zip(*found, strict=True) for fit in same]
@@ -125,12 +131,21 @@ class Experiment:
             return None
         first = self.features.get("last_layer") or next(iter(self.features.values()), None)
         features = first if estimators[able[-1]].linear else None
+        at_starts = partial(replace, truth=self.truths["target"], starts_only=True)
         values = {
-            name: self.dataset(f"target+{name}", name).value(able[-1], features)
+            name: at_starts(self.dataset(f"target+{name}", name)).value(able[-1], features)
             for name in config.weaker_names
             if f"target+{name}" in self.segments
         }
         return WeakerEstimates(features.name if features else NO_FEATURES, values, able[-1])
+
+    def _every_policy(self) -> list[dict[str, Any]]:
+        sizes = {name: sum(each.stop - each.start for each in parts) for name, parts in self.segments.items()}
+        return [
+            {"policy": role, "rows": sizes[fit.row["dataset"]], **fit.row}
+            for role in self.truths
+            for fit in self._fits_of(role)
+        ]
 
     def _outcome(self) -> Outcome:
         job, target = self.job, self.truths["target"]
@@ -148,6 +163,7 @@ class Experiment:
             bandwidths={name: each.bandwidth for name, each in self.features.items() if each.bandwidth},
             floors={name: floor.floor(each, target) for name, each in self.features.items()},
             weaker_estimates=self._weaker_estimates(),
+            every_policy=self._every_policy() if job.config.every_policy else [],
             gaps={
                 name: Gap(**truth.gap(target, each)) for name, each in self.truths.items() if name != "target"
             },

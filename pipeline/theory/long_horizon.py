@@ -75,7 +75,7 @@ class LongHorizon(Section):
             )
             size, spent = 2 * size, episodes.mean()
             if np.mean(losses <= self.epsilon) >= SUCCESS:
-                return spent
+                return float(spent)
         return math.inf
 
     def _trial(self, learner: Learner, horizon: int, size: int, rng: Generator) -> tuple[float, int]:

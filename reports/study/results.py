@@ -28,6 +28,7 @@ NOT_SETTINGS = {
     "reproduce",
     "theory",
     "until",
+    "every_policy",
     "store",
     "out",
     "collectors.random",

@@ -17,6 +17,7 @@ from shiftlab.reports.study import (
     ranking,
     repair,
     representations,
+    sources,
     tables,
     trust,
 )
@@ -59,6 +60,7 @@ class Section:
             "findings": list(findings.findings(study)),
             "beyond": [*repair.findings(study, made), *trust.findings(made)],
             "mixing": list(mixing.findings(study, made)),
+            "sources": list(sources.findings(made)),
             "caveats": list(findings.caveats(study)),
             "scale": findings.scale(study),
         }
@@ -78,5 +80,5 @@ def _tables(study: Study) -> Iterator[Table]:
         yield tables.policy_comparison(study)
     if study.random_datasets and chapter.LSTD in study.methods:
         yield tables.lstd_table(study)
-    for part in (claims, mixing, repair, trust, representations):
+    for part in (claims, mixing, repair, trust, representations, sources):
         yield from part.tables(study)

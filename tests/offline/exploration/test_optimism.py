@@ -53,6 +53,16 @@ def test_after_exploring_without_rewards_planning_is_near_optimal_for_20_new_one
     assert random.mean() > 0.1
 
 
+@pytest.mark.parametrize("depth", [5, 10, 20])
+def test_the_episodes_to_the_end_grow_polynomially(depth):
+    rng, pairs = np.random.default_rng(0), 9 * depth + 9
+    task, features = plain_lock(rng, depth), lookup(np.eye(pairs, dtype=np.float32).reshape(-1, 3, pairs))
+    replan = partial(
+        reward_free.exploring, features=features, actions=ACTIONS, horizon=depth, beta=1, rng=rng
+    )
+    assert explore(partial(task.play, rng=rng), 6 * depth**3, 30, ACTIONS, replan, rng).rewards.any()
+
+
 def test_flsvi_learns_to_open_the_lock():
     rng = np.random.default_rng(0)
     task = plain_lock(rng)
