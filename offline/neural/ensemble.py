@@ -28,7 +28,7 @@ class Ensemble:
             return torch.randn(shape, generator=generator) / shape[-2] ** 0.5
 
         # In order: the input layer, every block's in one stack, the output layer, and the biases.
-        self.weights = [drawn(members, inputs, width), drawn(BLOCKS * members, width, width) / 2]
+        self.weights = [drawn(members, inputs, width), drawn(2 * BLOCKS * members, width, width) * 0.7]
         self.weights += [
             torch.zeros(members, width, outputs),
             torch.zeros(members, 1, (BLOCKS + 1) * width + outputs),
@@ -45,8 +45,9 @@ class Ensemble:
         first, blocks, _, biases = weights or self.weights
         inner = biases.split(first.shape[2], dim=2)[: BLOCKS + 1]
         hidden = torch.baddbmm(inner[0], inputs, first)
-        for weight, offset in zip(blocks.chunk(BLOCKS), inner[1:], strict=True):
-            hidden = hidden + silu(torch.baddbmm(offset, hidden, weight))
+        layers = blocks.chunk(2 * BLOCKS)
+        for into, back, offset in zip(layers[::2], layers[1::2], inner[1:], strict=True):
+            hidden = torch.baddbmm(hidden, silu(torch.baddbmm(offset, hidden, into)), back)
         return hidden
 
     def train(
@@ -54,6 +55,7 @@ class Ensemble:
         loss: Callable[[Callable[[Tensor], Tensor]], Tensor],
         steps: int,
         held_out: Callable[[], Tensor] | None = None,
+        peak_rate: float = RATE,
     ) -> None:
         """Lower `loss` of the network. Each member ends at its least `held_out` loss, if that is given."""
         optimisers = [Soap(each) for each in self.weights[:-1]]
@@ -72,7 +74,7 @@ class Ensemble:
                     kept[chosen] = weights[chosen]
             if step == steps:
                 break
-            rate = RATE * min((step + 1) / WARM_UP, 1 - step / steps)
+            rate = peak_rate * min((step + 1) / WARM_UP, 1 - step / steps)
             leaves = [each.detach().requires_grad_() for each in self.weights]
             with torch.enable_grad():
                 *gradients, last = torch.autograd.grad(
