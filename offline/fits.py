@@ -82,6 +82,15 @@ def value_bounds(low: float, high: float, gamma: float, horizon: int | None = No
     return min(low, 0) * steps, max(high, 0) * steps
 
 
+def reach(values: Array) -> Array:
+    """How low and how high each column may go: half its range further, unless values pile up at that end."""
+    ends = np.stack([values.min(axis=0), values.max(axis=0)])
+    spread = ends[1] - ends[0]
+    at, near = (np.stack([(abs(values - end) <= gap).sum(axis=0) for end in ends]) for gap in (0, spread / 500))
+    piled = (at >= 5) | (near >= 5 + len(values) / 100)
+    return np.asarray(ends + np.stack([-spread, spread]) / 2 * ~piled)
+
+
 def rmse(predictions: Array, truth: Array) -> Array:
     """Along the last axis. Errors too large to square stay finite, and none becomes NaN."""
     with np.errstate(over="ignore", invalid="ignore"):
