@@ -16,14 +16,7 @@ from shiftlab.offline.transitions import Array
 
 CELLS, ROWS_A_CELL = 1024, 4
 DISCRETE_GAP, ROUNDING = 1e3, 1e-3
-NEGLIGIBLE = 1e-5
 MOST_UNSEEN = 0.25
-
-
-def discounts(problem: Problem) -> Array:
-    """γᵗ for each step that counts."""
-    steps = problem.horizon or int(np.log(NEGLIGIBLE) / np.log(max(problem.gamma, NEGLIGIBLE))) + 1
-    return float(problem.gamma) ** np.arange(steps)
 
 
 class Cells:
@@ -82,7 +75,7 @@ class Chain:
         cells, problem = self.cells, self.cells.problem
         moves, exits = self.moves(~self.leaves), self.moves(self.leaves).sum(axis=1)
         alive, left = np.ones(len(exits)), np.zeros(len(exits))
-        seen, unseen, weights = np.zeros(len(exits)), np.zeros(len(exits)), discounts(problem)
+        seen, unseen, weights = np.zeros(len(exits)), np.zeros(len(exits)), problem.discounts
         for weight in weights:
             seen, unseen = seen + weight * alive, unseen + weight * left
             alive, left = moves @ alive, exits + moves @ left

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from shiftlab.offline.fits import Fit, predict, rmse, value_bounds
+from shiftlab.offline.fits import Fit, predict, reach, rmse, value_bounds
 from shiftlab.offline.linear.basis import Basis
 from shiftlab.offline.linear.moments import Moments, union
 from shiftlab.offline.linear.solvers import lstd
 from shiftlab.offline.policies import Policy
 from shiftlab.offline.transitions import Array, Transitions
 
+NEGLIGIBLE = 1e-5
 ARGUMENTS = (
     "problem",
     "moments",
@@ -53,6 +54,27 @@ class Problem:
         """The values that the logged rewards allow."""
         ends = np.array([(part.rewards.min(), part.rewards.max()) for part in self.rows], float)
         return value_bounds(ends.min(), ends.max(), self.gamma, self.horizon)
+
+    @cached_property
+    def limits(self) -> tuple[float, float]:
+        """What a value could be beyond the logs, where rewards may be larger but keep their signs.
+
+        Logs that never paid anything say nothing of the rewards' size.
+        """
+        rewards, ended = self.data.rewards, self.data.terminated
+        if not rewards.any():
+            return -np.inf, np.inf
+        going, last = (reach(each) if len(each) else np.zeros(2) for each in (rewards[~ended], rewards[ended]))
+        # An episode's last reward is paid once, and in place of all the later ones.
+        ends = np.array(value_bounds(going[0], going[1], self.gamma, self.horizon))
+        ends = np.append(ends, np.add.outer(ends * bool(self.horizon), last))
+        return float(ends.min() * (rewards.min() < 0)), float(ends.max() * (rewards.max() > 0))
+
+    @cached_property
+    def discounts(self) -> Array:
+        """γᵗ for each step that counts."""
+        steps = self.horizon or int(np.log(NEGLIGIBLE) / np.log(max(self.gamma, NEGLIGIBLE))) + 1
+        return float(self.gamma) ** np.arange(steps)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,18 @@
 """An estimator's predictions, and what can be said of them without the truth."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from shiftlab.offline.transitions import Array
+from shiftlab.offline.uncertainty import Uncertainty, Verdict
 
 if TYPE_CHECKING:
     from shiftlab.offline.linear.assessment import Assessment
 
 Status = Literal["ok", "unstable", "unconverged", "out_of_range"]
-Verdict = Literal["reliable", "doubtful", "unusable"]
 
 CONVERGENCE_TOLERANCE = 0.01
 RANGE_MARGIN = 0.25
@@ -24,10 +24,19 @@ UNUSABLE = {
 
 
 @dataclass(frozen=True)
+class Trace:
+    """A model's rollouts: a few `paths` of states (steps, k), and by step the share still within the logs."""
+
+    paths: list[Array]
+    covered: Array
+
+
+@dataclass(frozen=True)
 class Fit:
     """Predicted values (rounds, states); an estimator without rounds has one row.
 
     `at` values other states. `selected` marks the λ chosen offline, and `rows` counts those that it used.
+    `uncertainty` is that of the mean over the states.
     """
 
     predictions: Array
@@ -39,10 +48,21 @@ class Fit:
     selected: bool = True
     assessment: Assessment | None = None
     rows: int | None = None
+    uncertainty: Uncertainty | None = None
+    trace: Trace | None = None
 
     @property
     def values(self) -> Array:
         return np.asarray(self.predictions[-1])
+
+    @classmethod
+    def within(cls, values: Array, uncertainty: Uncertainty, bounds: tuple[float, float]) -> Fit:
+        """The verdict follows from the interval, which keeps its reach if `bounds` move the values."""
+        cut = float(values.mean() - (kept := values.clip(*bounds)).mean())
+        moved = replace(
+            uncertainty, below=uncertainty.below + max(-cut, 0), above=uncertainty.above + max(cut, 0)
+        )
+        return cls(kept[None], "ok", *moved.verdict(kept.mean()), uncertainty=moved)
 
     @classmethod
     def assess(

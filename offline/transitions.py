@@ -75,12 +75,25 @@ class Transitions:
         starts[1:] = self.episodes[1:] != self.episodes[:-1]
         return starts
 
+    @property
+    def ages(self) -> Array:
+        """How many of its episode's rows come before each row."""
+        rows = np.arange(len(self))
+        return np.asarray(rows - np.maximum.accumulate(rows * self.starts))
+
     def units(self, least: int) -> Array:
         """Each row's episode, from 0; or, with fewer than `least` episodes, its stretch of the rows."""
         episodes: Array = np.cumsum(self.starts) - 1
         if episodes[-1] + 1 >= least:
             return episodes
         return np.arange(len(self)) * min(least, len(self)) // len(self)
+
+
+def keys(observations: Array) -> Array:
+    """A number for each state, which sorts and compares far faster than its row."""
+    # Adding 0 makes −0 into 0.
+    bits = (np.asarray(observations, np.float32) + 0).view(np.uint32)
+    return np.asarray(bits @ np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64))
 
 
 def share_states(observations: Array, next_observations: Array) -> tuple[Array, Array]:

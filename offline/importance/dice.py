@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shiftlab.offline.cells import CELLS, Cells, discounts
+from shiftlab.offline.cells import CELLS, Cells
 from shiftlab.offline.estimators import Problem
 from shiftlab.offline.fits import Fit
 from shiftlab.offline.pairs import expected
@@ -23,7 +23,7 @@ def dice(problem: Problem, cells: int = CELLS) -> list[Fit]:
     def fit(policy: Policy) -> Fit:
         chain, rewards = table.chain(policy), table.mean(problem.data.rewards)
         moves, values = chain.moves(np.ones(len(problem.data), bool)), np.zeros(len(rewards))
-        for _ in discounts(problem):
+        for _ in problem.discounts:
             values = rewards + problem.gamma * (moves @ values)
         return chain.fit(
             lambda states: expected(

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from scipy.spatial import KDTree
 
-from shiftlab.offline.cells import discounts
 from shiftlab.offline.estimators import Problem
 from shiftlab.offline.linear.weights import continues
 from shiftlab.offline.scaling import standardisation
@@ -85,7 +84,7 @@ class Paths:
         total, thin, seen, ended, owed, lengths, paid, lived, died = np.zeros((9, count))
         alive, guessed = np.ones(count), np.ones(count, bool)
         weights = weights / np.bincount(groups, weights)[groups]
-        for time, discount in enumerate(steps := discounts(problem)):
+        for time, discount in enumerate(steps := problem.discounts):
             add = partial(np.bincount, groups, minlength=count)
             weights = weights * np.exp(np.minimum(ratios[rows], LARGEST_LOG))
             running = add(weights) > 0

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shiftlab.offline.cells import Cells, discounts
+from shiftlab.offline.cells import Cells
 from shiftlab.offline.estimators import Problem
 from shiftlab.offline.fits import Fit
 from shiftlab.offline.neural.ensemble import Ensemble
@@ -42,7 +42,7 @@ class Q:
         data, gamma, rng = problem.data, problem.gamma, np.random.default_rng([problem.seed, 2])
         self.problem, self.policy, self.pairs = problem, policy, Pairs(data, policy.actions)
         self.next_actions = choices(policy, data.next_observations, DRAWS, rng)
-        self.goes_on, weights = gamma * (data.terminated == 0), discounts(problem)
+        self.goes_on, weights = gamma * (data.terminated == 0), problem.discounts
         # Tables by time. Nothing follows a horizon's last step; without one, time stands still.
         spans = np.cumsum(weights)[::-1]
         constants = data.rewards.mean(dtype=float) * np.cumsum(self.goes_on.mean() ** np.arange(len(weights)))

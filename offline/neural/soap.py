@@ -5,30 +5,32 @@ from torch import Tensor
 
 MOMENTUM, DECAY = 0.9, 0.99
 STATISTICS_EVERY, BASIS_EVERY = 4, 80
+MAX_SIZE = 512
 
 
 class Soap:
-    """For one stack of matrices (members, rows, columns)."""
+    """For one stack of matrices (members, rows, columns). Large ones get plain Adam, as bases cost size³."""
 
     def __init__(self, weights: Tensor) -> None:
         self.weights, self.steps = weights, 0
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
-        self.grams = [torch.zeros(len(weights), size, size) for size in weights.shape[1:]]
-        self.bases = [torch.eye(size).repeat(len(weights), 1, 1) for size in weights.shape[1:]]
+        sizes = weights.shape[1:] if max(weights.shape[1:]) <= MAX_SIZE else ()
+        self.grams = [torch.zeros(len(weights), size, size) for size in sizes]
+        self.bases = [torch.eye(size).repeat(len(weights), 1, 1) for size in sizes]
 
     def step(self, gradient: Tensor, rate: float) -> None:
-        if self.steps % STATISTICS_EVERY == 0:
+        if self.bases and self.steps % STATISTICS_EVERY == 0:
             for gram, side in zip(self.grams, (gradient, gradient.mT), strict=True):
                 gram.lerp_(side @ side.mT, 1 - DECAY**STATISTICS_EVERY)
         # Early gradients turn quickly, so the first bases come sooner.
-        if self.steps % BASIS_EVERY == 0 or self.steps in (4, 12, 32):
+        if self.bases and (self.steps % BASIS_EVERY == 0 or self.steps in (4, 12, 32)):
             self._refresh()
         self.steps += 1
-        left, right = self.bases
-        rotated = left.mT @ gradient @ right
+        rotated = self.bases[0].mT @ gradient @ self.bases[1] if self.bases else gradient
         self.mean.lerp_(rotated, 1 - MOMENTUM)
         self.square.mul_(DECAY).addcmul_(rotated, rotated, value=1 - DECAY)
-        update = left @ self.square.add(1e-20).rsqrt_().mul_(self.mean) @ right.mT
+        update = self.square.add(1e-20).rsqrt_().mul_(self.mean)
+        update = self.bases[0] @ update @ self.bases[1].mT if self.bases else update
         self.weights.sub_(update, alpha=rate * (1 - DECAY**self.steps) ** 0.5 / (1 - MOMENTUM**self.steps))
 
     def _refresh(self) -> None:

@@ -42,6 +42,7 @@ class StepModel:
         self.held = folds[:HELD_OUT_ROWS, :MEMBERS].T
         self.trained = torch.stack([folds.roll(-member, 1)[:, 1:].flatten() for member in range(MEMBERS)])
         self.odds = ((examples.counted[:, -1].sum() + 0.5) / (rows + 1)).logit()
+        self.large = self.size > 8 and rows > 15_000
         self._fit_lines(examples)
         self._fit_networks(examples, classify, effort, torch.Generator().manual_seed(seed))
 
@@ -85,8 +86,7 @@ class StepModel:
         self, examples: Examples, classify: bool, effort: float, generator: torch.Generator
     ) -> None:
         size, (rows, inputs) = self.size, examples.inputs.shape
-        large = size > 8 and rows > 15_000
-        width, batch = (96, 512) if large else (48, 256)
+        width, batch = (96, 512) if self.large else (48, 256)
         self.networks = Ensemble(MEMBERS, inputs, width, size + 3, generator)
         scales, entropy = (1 / self.units).nan_to_num(posinf=0), log_loss(self.odds, self.odds.sigmoid())
         level, shaken, shake = torch.ones(MEMBERS, 2), torch.zeros(size), torch.zeros(MEMBERS, batch, size)
@@ -123,7 +123,7 @@ class StepModel:
             return moved + ((rest / level).sum() / 2 + last.sum()) * max(1, size / 4)
 
         def score() -> Tensor:
-            shaken[:] = large * (self.chance(examples) == 0) * self.networks.weights[2].any()
+            shaken[:] = self.large * (self.chance(examples) == 0) * self.networks.weights[2].any()
             _, typical, rest, last = parts(*errors(self.networks, self.held))
             return typical.log().sum(dim=(1, 2)) + (rest.log().sum(dim=1) / 2 + last) * max(1, size / 4)
 

@@ -1,0 +1,3 @@
+model:
+  function: shiftlab.offline.neural.model:model
+  effort: 1

@@ -1,0 +1,84 @@
+"""The `model` estimator: each policy is rolled out in a simulator that is learned from the logs."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.cluster.vq import vq
+
+from shiftlab.offline.estimators import Problem
+from shiftlab.offline.fits import Fit, Trace
+from shiftlab.offline.neural.dynamics import Dynamics, learn
+from shiftlab.offline.neural.rollouts import Rollouts, roll_out
+from shiftlab.offline.own_play import corrected
+from shiftlab.offline.policies import Policy
+from shiftlab.offline.tables import Table, is_table
+from shiftlab.offline.transitions import Array, keys
+from shiftlab.offline.uncertainty import Uncertainty, escape_bias
+
+LANES, LARGE_LANES = 512, 192
+SPREAD, LEAST_BIAS = 1.0, 0.01
+"""Calibrated on the development tasks: the error's sd over the members', and the bias within the logs."""
+
+log = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def model(problem: Problem, effort: float = 1) -> list[Fit]:
+    """`effort` multiplies the training steps."""
+    if not 0 < effort < np.inf:
+        raise ValueError(f"effort must be a number above 0; got {effort!r}")
+    if is_table(problem):
+        estimate = Table(problem).fit
+    else:
+        dynamics = learn(problem.data, problem.policies[0].actions, effort, problem.seed)
+        estimate = partial(_fit, dynamics, problem)
+    fits = []
+    for index, policy in enumerate(problem.policies, start=1):
+        if len(problem.policies) > 1:
+            log.info("valuing policy %s of %s", index, len(problem.policies))
+        fits.append(corrected(partial(estimate, policy), problem, policy))
+    return fits
+
+
+def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) -> Fit:
+    """A sample of the distinct states is rolled out, and each of the rest takes the nearest one's value."""
+    lanes = LARGE_LANES if dynamics.model.large else LANES
+    # In the order of their keys, which is as good as random.
+    _, firsts, index = np.unique(keys(states), return_index=True, return_inverse=True)
+    starts, scale = states[firsts[:lanes]], dynamics.sd[: dynamics.size].numpy()
+    nearest = np.where(index < lanes, index, vq(states / scale, starts / scale)[0])
+    random = policy.samples or bool(dynamics.chance.any())
+    repeats = lanes // len(starts) if random else 1
+    played = roll_out(dynamics, problem, policy, np.repeat(starts, repeats, axis=0))
+
+    weights = np.repeat(np.bincount(nearest, minlength=len(starts)) / len(states) / repeats, repeats)
+    by_lane, by_member = played.returns.mean(axis=0), played.returns @ weights
+    values, members = by_lane.reshape(-1, repeats).mean(axis=1), len(by_member)
+    value = float(by_member.mean())
+    unplayed = 1 - len(starts) / len(firsts)
+    errors = {
+        "members": SPREAD * (by_member - value) / np.sqrt(members - 1),
+        "luck": ((played.returns - by_lane) * weights).ravel() / np.sqrt(members * (members - 1)),
+        "starts": (by_lane - value) * weights * np.sqrt(unplayed),
+    }
+    kept, escaped = (float(each.mean(axis=0) @ weights) for each in (played.kept, played.escaped))
+    below, above = (each + LEAST_BIAS * abs(value) for each in escape_bias(value, kept, escaped, problem.limits))
+    found = Uncertainty(errors, below, above, problem.limits, _cause(played, dynamics.size))
+    fit = Fit.within(values[nearest], found, problem.bounds)
+    return replace(fit, rows=dynamics.rows, trace=Trace(played.paths, played.covered))
+
+
+def _cause(played: Rollouts, size: int) -> str:
+    lost = 1 - played.covered
+    step = int(np.argmax(lost >= lost[-1] / 2))
+    side, column = np.unravel_index(played.excess.argmax(), played.excess.shape)
+    if played.excess.sum() < lost[-1] / 2:
+        where = "in states and actions unlike the logged ones"
+    elif column < size:
+        where = f"as observation {column} goes {('below', 'above')[side]} all that was logged"
+    else:
+        where = "by actions beyond those logged"
+    return f"{lost[-1]:.0%} of its episodes leave the logs, around step {step}, {where}; log some play there"

@@ -1,0 +1,75 @@
+"""A policy's episodes in a learned simulator, and how much of them the logs vouch for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from shiftlab.offline.estimators import Problem
+from shiftlab.offline.neural.dynamics import Dynamics
+from shiftlab.offline.neural.steps import MEMBERS
+from shiftlab.offline.policies import Policy
+from shiftlab.offline.transitions import Array
+
+TAIL, MAX_STEPS = 0.02, 10_000
+ENDED = 1e-4
+PATHS, PATH_STEPS = 4, 1000
+NOVELTY_HAZARD, RANGE_HAZARD = 0.002, 0.1
+"""Calibrated on the development tasks: how fast trust is lost in novel steps, and past the logged range."""
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """The first three are (members, starts); `escape_bias` explains `kept` and `escaped`.
+
+    `excess` is the share of the episodes that are lost below and above each input's logged range.
+    """
+
+    returns: Array
+    kept: Array
+    escaped: Array
+    covered: Array
+    excess: Array
+    paths: list[Array]
+
+
+def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array) -> Rollouts:
+    """Each member plays from each start. Every policy meets the same luck, so that differences are sharp."""
+    acting, lucky = np.random.default_rng([problem.seed, 2]).spawn(2)
+    discounts = problem.discounts if problem.horizon else problem.discounts[problem.discounts >= TAIL][:MAX_STEPS]
+    steps, lanes = len(discounts), torch.arange(len(starts))
+    states = torch.tensor(starts, dtype=torch.float32).repeat(MEMBERS, 1, 1)
+    past = torch.zeros(MEMBERS, len(starts), dynamics.past_size)
+    alive, trusted = torch.ones(2, MEMBERS, len(starts))
+    totals, excess = torch.zeros(3, MEMBERS, len(starts), dtype=torch.float64), torch.zeros_like(dynamics.span)
+    lost, paths = np.zeros(steps), np.full((min(steps, PATH_STEPS), PATHS, dynamics.size), np.nan)
+    # The last tenth's mean reward stands for all the later steps.
+    window = 0 if problem.horizon else steps // 10 + 1
+    after = window and problem.gamma**steps
+    for step, discount in enumerate(discounts.tolist()):
+        if step < PATH_STEPS:
+            shown = (lanes[:PATHS] < PATHS) & (alive[0, :PATHS] > 0.5)
+            paths[step, lanes[:PATHS][shown].numpy()] = states[0, :PATHS][shown].numpy()
+        luck = torch.from_numpy(lucky.random((MEMBERS, len(starts)), np.float32))[:, lanes]
+        made = dynamics.step(states, policy(states.flatten(0, 1).numpy(), acting), past, luck)
+        furthest, side = made.beyond.flatten(2).max(dim=2)
+        hazards = NOVELTY_HAZARD * made.novelty.clamp(min=1).log(), RANGE_HAZARD * furthest
+        leaving = -trusted * torch.expm1(-sum(hazards))
+        excess.view(-1).index_add_(0, side.flatten(), (leaving * (hazards[1] > hazards[0])).flatten())
+        trusted, lost[step] = trusted - leaving, leaving.sum()
+        weight = discount + (after / (1 - problem.gamma) / window if step >= steps - window else 0)
+        totals[:, :, lanes] += torch.stack([alive * weight * made.rewards, trusted * weight * made.rewards, discount * leaving])
+        states, past, alive, trusted = made.states, made.past, alive * (1 - made.ending), trusted * (1 - made.ending)
+        if not (going := alive.amax(dim=0) > ENDED).all():
+            lanes, states, past = lanes[going], states[:, going], past[:, going]
+            alive, trusted = alive[:, going], trusted[:, going]
+            if len(lanes) == 0:
+                break
+    # With γ so near 1 that the steps ran out, the rest is a guess.
+    guessed = max(after - TAIL, 0) * trusted
+    totals[2][:, lanes] += guessed
+    totals[1][:, lanes] -= guessed * made.rewards[:, going] / (1 - problem.gamma) if after > TAIL else 0
+    returns, kept, escaped = totals.numpy()
+    every = MEMBERS * len(starts)
+    shown_paths = [path[~np.isnan(path[:, 0])] for path in paths.swapaxes(0, 1)[: len(starts)]]
+    return Rollouts(returns, kept, escaped, 1 - lost.cumsum() / every, excess.numpy() / every, shown_paths)
