@@ -64,7 +64,9 @@ class Problem:
         rewards, ended = self.data.rewards, self.data.terminated
         if not rewards.any():
             return -np.inf, np.inf
-        going, last = (reach(each) if len(each) else np.zeros(2) for each in (rewards[~ended], rewards[ended]))
+        going, last = (
+            reach(each) if len(each) else np.zeros(2) for each in (rewards[~ended], rewards[ended])
+        )
         # An episode's last reward is paid once, and in place of all the later ones.
         ends = np.array(value_bounds(going[0], going[1], self.gamma, self.horizon))
         ends = np.append(ends, np.add.outer(ends * bool(self.horizon), last))

@@ -106,7 +106,9 @@ def reach(values: Array) -> Array:
     """How low and how high each column may go: half its range further, unless values pile up at that end."""
     ends = np.stack([values.min(axis=0), values.max(axis=0)])
     spread = ends[1] - ends[0]
-    at, near = (np.stack([(abs(values - end) <= gap).sum(axis=0) for end in ends]) for gap in (0, spread / 500))
+    at, near = (
+        np.stack([(abs(values - end) <= gap).sum(axis=0) for end in ends]) for gap in (0, spread / 500)
+    )
     piled = (at >= 5) | (near >= 5 + len(values) / 100)
     return np.asarray(ends + np.stack([-spread, spread]) / 2 * ~piled)
 

@@ -27,7 +27,10 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
     if policy.samples or (own := _own_episodes(problem, policy)) is None:
         return fit
     assert fit.uncertainty
-    weights, episodes = problem.gamma**own.ages * (own.ages < (problem.horizon or np.inf)), own.starts.cumsum() - 1
+    weights, episodes = (
+        problem.gamma**own.ages * (own.ages < (problem.horizon or np.inf)),
+        own.starts.cumsum() - 1,
+    )
     returns, last = np.bincount(episodes, weights * own.rewards), np.roll(own.starts, -1)
     left = problem.gamma * weights[last] * ~own.terminated[last]
     tail = Uncertainty()

@@ -52,7 +52,9 @@ class Table:
         guessed = chances + exits[:, None] * logged / np.maximum(logged.sum(axis=1, keepdims=True), 1)
         stays = ~logged.any(axis=1)
         moves, paid = self._process(guessed)
-        values = self._sum(moves + sparse.diags_array(1.0 * stays), paid + stays * problem.data.rewards.mean())
+        values = self._sum(
+            moves + sparse.diags_array(1.0 * stays), paid + stays * problem.data.rewards.mean()
+        )
 
         places = np.searchsorted(self.keys, keys(states)).clip(0, size - 1)
         known = self.keys[places] == keys(states)

@@ -10,7 +10,7 @@ from shiftlab.offline.transitions import Array
 
 Verdict = Literal["reliable", "doubtful", "unusable"]
 
-Z = 1.96
+Z, ROUNDING = 1.96, 1e-6
 RELIABLE = 0.1
 """The most that either side of a reliable value's interval may be, as a share of the value."""
 
@@ -39,14 +39,19 @@ class Uncertainty:
 
     def interval(self, value: float) -> tuple[float, float]:
         """At 95%."""
-        low, high = value - self.noise - self.below, value + self.noise + self.above
-        return min(max(low, self.limits[0]), value), max(min(high, self.limits[1]), value)
+        both = self.noise + ROUNDING * abs(value)
+        # 1 / (1 − 0.99) falls just short of 100.
+        least, most = (float(f"{limit:.12g}") for limit in self.limits)
+        low, high = max(value - both - self.below, least), min(value + both + self.above, most)
+        return min(low, value), max(high, value)
 
     def verdict(self, value: float) -> tuple[Verdict, str]:
         low, high = self.interval(value)
         if max(value - low, high - value) <= RELIABLE * abs(value):
             return "reliable", f"the interval is within {RELIABLE:.0%} of the value"
-        cause = self.cause if self.bias >= self.noise else "noise is most of the interval, so log more episodes"
+        cause = (
+            self.cause if self.bias >= self.noise else "noise is most of the interval, so log more episodes"
+        )
         return "unusable" if high - low >= (self.limits[1] - self.limits[0]) / 2 else "doubtful", cause
 
 
@@ -57,7 +62,9 @@ def margin(higher: Uncertainty, lower: Uncertainty) -> float:
     return Uncertainty(paired).noise + float(np.hypot(higher.below, lower.above))
 
 
-def escape_bias(value: float, kept: float, escaped: float, limits: tuple[float, float]) -> tuple[float, float]:
-    """`kept` is earned before a policy leaves the logs, which it does with the discounted chance `escaped`."""
+def escape_bias(
+    value: float, kept: float, escaped: float, limits: tuple[float, float]
+) -> tuple[float, float]:
+    """`kept` is earned before a policy leaves the logs, and `escaped` is the discounted chance of that."""
     low, high = (kept + (escaped and escaped * limit) for limit in limits)
     return max(value - low, 0), max(high - value, 0)

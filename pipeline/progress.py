@@ -1,9 +1,33 @@
 """Progress as whole lines that name their job, so that parallel jobs can share a terminal or a file."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+
+@contextmanager
+def when_slow(seconds: float = 5) -> Iterator[None]:
+    """Progress goes to the terminal, a line every few `seconds`, unless the caller has set up logging."""
+    logger, handler, due = logging.getLogger("shiftlab"), logging.StreamHandler(), time.monotonic() + seconds
+
+    def is_due(_: logging.LogRecord) -> bool:
+        nonlocal due
+        if show := time.monotonic() >= due:
+            due = time.monotonic() + seconds
+        return show
+
+    level = logger.level
+    if not logger.hasHandlers():
+        handler.addFilter(is_due)
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -47,12 +47,6 @@ def lstd(moments: Moments, gamma: float, ridge: float) -> Array:
     return system.solve(system.operator, moments.reward)
 
 
-def occupancy_weights(moments: Moments, gamma: float, ridge: float, start: Array) -> Array:
-    """u = (Σ − γC + λI)⁻ᵀφ₀, for which LSTD's value at φ₀ is the mean over rows of (φᵀu)·r."""
-    system = Whitened(moments, gamma, ridge)
-    return system.solve(system.operator.T, start)
-
-
 def spectral_radius(moments: Moments, gamma: float, ridge: float) -> float:
     """The largest |eigenvalue| of γ(Σ + λI)⁻¹C. FQI converges when it is under 1."""
     return Whitened(moments, gamma, ridge).spectral_radius

@@ -8,14 +8,13 @@ from torch import Tensor
 
 from shiftlab.offline.fits import reach
 from shiftlab.offline.neural.steps import MEMBERS, Examples, StepModel
-from shiftlab.offline.neural.walls import find_walls
+from shiftlab.offline.neural.structure import Shape, find_walls
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array, Transitions
 
 MAX_ROWS, MAX_NUMBERS = 1_000_000, 40_000_000
 RANGE_ROWS, NOVELTY_ROWS = 200_000, 30_000
 CELLS, CELL_ROWS = 128, 64
-MAX_LEVELS = 32
 LAGS, MAX_LAGGED_SIZE, MIN_MEMORY = 4, 128, 0.15
 FAR = 4
 """How many times `reach` a state may go. Where episodes end at all, they are taken to end there."""
@@ -58,11 +57,7 @@ class Dynamics:
         seen = np.concatenate([rows.observations[:RANGE_ROWS], rows.next_observations[moving][:RANGE_ROWS]])
         self.logged = _tensor(np.stack([seen.min(axis=0), seen.max(axis=0)]))
         self.box, self.rewards = _tensor(reach(seen)), reach(rows.rewards)
-        self.levels = {
-            index: _tensor(levels)
-            for index, column in enumerate(seen.T)
-            if len(levels := np.unique(column)) <= min(MAX_LEVELS, len(rows) // 10)
-        }
+        self.shape = Shape(seen)
         inputs = self._logged_inputs(data, chosen)
         self.span = torch.stack(inputs.aminmax(dim=0))[:, : self.size + actions.size]
         self.span[:, : self.size] = self.logged
@@ -84,7 +79,9 @@ class Dynamics:
         encoded = _tensor(self.actions.encode(taken)).view(*states.shape[:2], -1)
         pair = torch.cat([states, encoded], dim=2)
         # Past the logged range the lines go on, and the networks, which would go anywhere, stay put.
-        inputs, tamed = ((torch.cat([each, past], 2) - self.mean) / self.sd for each in (pair, pair.clamp(*self.span)))
+        inputs, tamed = (
+            (torch.cat([each, past], 2) - self.mean) / self.sd for each in (pair, pair.clamp(*self.span))
+        )
         means, ending, hidden = self.model(inputs, tamed)
         following = states + means[..., : self.size]
         if self.chance.any():
@@ -97,19 +94,21 @@ class Dynamics:
         if self.ends:
             ending = ending.maximum(_outside(following, box.where(box != self.logged, _EVERYWHERE)))
         following.clamp_(*box)
-        for index, levels in self.levels.items():
-            nearest = torch.bucketize(following[..., index].contiguous(), (levels[1:] + levels[:-1]) / 2)
-            following[..., index] = levels[nearest]
+        self.shape.restore(following.numpy())
         if self.lags:
             latest = [following - states, encoded, torch.ones_like(ending[..., None])]
             past = torch.cat([*latest, past], dim=2)[..., : self.past_size]
         going, last = means[..., self.size :].nan_to_num().clamp(*self.rewards).unbind(2)
         low, high = self.span
-        beyond = (torch.stack([low - pair, pair - high], dim=2) / (high - low + 1e-6 * self.sd[: len(low)])).relu_()
-        return Step(following, past, going.lerp(last, ending), ending, self._leverage(hidden) / self.usual, beyond)
+        beyond = (
+            torch.stack([low - pair, pair - high], dim=2) / (high - low + 1e-6 * self.sd[: len(low)])
+        ).relu_()
+        return Step(
+            following, past, going.lerp(last, ending), ending, self._leverage(hidden) / self.usual, beyond
+        )
 
     def _logged_inputs(self, data: Transitions, rows: Array) -> Tensor:
-        """The state and action; then each earlier step's change, action and a 1, or zeros before the start."""
+        """The state and action; then each earlier step's change, action and a 1, or else zeros."""
         parts = [data.observations[rows], self.actions.encode(data.actions[rows])]
         for lag in range(1, self.lags + 1):
             then = data[np.maximum(rows - lag, 0)]

@@ -65,7 +65,9 @@ def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) ->
         "starts": (by_lane - value) * weights * np.sqrt(unplayed),
     }
     kept, escaped = (float(each.mean(axis=0) @ weights) for each in (played.kept, played.escaped))
-    below, above = (each + LEAST_BIAS * abs(value) for each in escape_bias(value, kept, escaped, problem.limits))
+    below, above = (
+        each + LEAST_BIAS * abs(value) for each in escape_bias(value, kept, escaped, problem.limits)
+    )
     found = Uncertainty(errors, below, above, problem.limits, _cause(played, dynamics.size))
     fit = Fit.within(values[nearest], found, problem.bounds)
     return replace(fit, rows=dynamics.rows, trace=Trace(played.paths, played.covered))

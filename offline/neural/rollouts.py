@@ -36,12 +36,17 @@ class Rollouts:
 def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array) -> Rollouts:
     """Each member plays from each start. Every policy meets the same luck, so that differences are sharp."""
     acting, lucky = np.random.default_rng([problem.seed, 2]).spawn(2)
-    discounts = problem.discounts if problem.horizon else problem.discounts[problem.discounts >= TAIL][:MAX_STEPS]
+    discounts = (
+        problem.discounts if problem.horizon else problem.discounts[problem.discounts >= TAIL][:MAX_STEPS]
+    )
     steps, lanes = len(discounts), torch.arange(len(starts))
     states = torch.tensor(starts, dtype=torch.float32).repeat(MEMBERS, 1, 1)
     past = torch.zeros(MEMBERS, len(starts), dynamics.past_size)
     alive, trusted = torch.ones(2, MEMBERS, len(starts))
-    totals, excess = torch.zeros(3, MEMBERS, len(starts), dtype=torch.float64), torch.zeros_like(dynamics.span)
+    totals, excess = (
+        torch.zeros(3, MEMBERS, len(starts), dtype=torch.float64),
+        torch.zeros_like(dynamics.span),
+    )
     lost, paths = np.zeros(steps), np.full((min(steps, PATH_STEPS), PATHS, dynamics.size), np.nan)
     # The last tenth's mean reward stands for all the later steps.
     window = 0 if problem.horizon else steps // 10 + 1
@@ -58,8 +63,15 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
         excess.view(-1).index_add_(0, side.flatten(), (leaving * (hazards[1] > hazards[0])).flatten())
         trusted, lost[step] = trusted - leaving, leaving.sum()
         weight = discount + (after / (1 - problem.gamma) / window if step >= steps - window else 0)
-        totals[:, :, lanes] += torch.stack([alive * weight * made.rewards, trusted * weight * made.rewards, discount * leaving])
-        states, past, alive, trusted = made.states, made.past, alive * (1 - made.ending), trusted * (1 - made.ending)
+        totals[:, :, lanes] += torch.stack(
+            [alive * weight * made.rewards, trusted * weight * made.rewards, discount * leaving]
+        )
+        states, past, alive, trusted = (
+            made.states,
+            made.past,
+            alive * (1 - made.ending),
+            trusted * (1 - made.ending),
+        )
         if not (going := alive.amax(dim=0) > ENDED).all():
             lanes, states, past = lanes[going], states[:, going], past[:, going]
             alive, trusted = alive[:, going], trusted[:, going]

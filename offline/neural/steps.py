@@ -95,7 +95,11 @@ class StepModel:
             network: Callable[[Tensor], Tensor], chosen: Tensor, shift: Tensor | float = 0
         ) -> tuple[Tensor, Tensor, Tensor]:
             """The network's outputs, what they should be, and its loss on ending."""
-            x, y, counted = examples.inputs[chosen], examples.targets[chosen], examples.counted[chosen].float()
+            x, y, counted = (
+                examples.inputs[chosen],
+                examples.targets[chosen],
+                examples.counted[chosen].float(),
+            )
             x[..., :size] += shift / examples.sd
             y[..., :size] -= shift
             left, outputs = (y - torch.baddbmm(self.offsets, x, self.slopes)) * scales, network(x)

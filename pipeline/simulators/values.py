@@ -40,7 +40,8 @@ class Visited:
 class Rollouts:
     """`episodes` episodes whose start states `seed` fixes, whatever the policy.
 
-    In a task with random dynamics each value is the mean of `repeats` continuations.
+    In a task with random dynamics each value is the mean of `repeats` continuations. With `steps`, a
+    value counts only so many.
     """
 
     task: Task
@@ -49,6 +50,7 @@ class Rollouts:
     gamma: float
     tolerance: float
     repeats: int = 1
+    steps: int | None = None
 
     def starts(self, policy: Actor) -> StateValues:
         return self.states(policy, window=1)[0]
@@ -74,7 +76,7 @@ class Rollouts:
         return StateValues(observations[steps, np.arange(self.episodes)], np.mean(returns, axis=0), errors)
 
     def _returns(self, rewards: Array, steps: Array) -> Array:
-        ahead = np.arange(horizon(self.gamma, self.tolerance))
+        ahead = np.arange(self.steps or horizon(self.gamma, self.tolerance))
         returns: Array = self.gamma**ahead @ rewards[ahead[:, None] + steps, np.arange(self.episodes)]
         return returns
 
@@ -83,7 +85,7 @@ class Rollouts:
     ) -> tuple[Array, Array, Array]:
         """The first `window` observations, how many of them each episode has, and all rewards."""
         simulator = simulate(self.task, self.episodes, self.seed)
-        steps = window - 1 + horizon(self.gamma, self.tolerance)
+        steps = window - 1 + (self.steps or horizon(self.gamma, self.tolerance))
         observations = np.zeros((window, self.episodes, self.task.facts.observation_size), np.float32)
         lengths, rewards = np.zeros(self.episodes, np.int64), np.zeros((steps + 1, self.episodes))
         for step, (lanes, seen, earned) in enumerate(play(simulator, self.episodes, policy, steps)):
