@@ -8,7 +8,7 @@ INSTALLED := .venv/$(STAMP)
 FOLDERS := conf features offline pipeline reports
 
 .DEFAULT_GOAL := help
-.PHONY: help reproduce test check lint types bench
+.PHONY: help reproduce test check lint types accuracy bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
@@ -32,6 +32,9 @@ types: $(INSTALLED)
 	@touch build/types/shiftlab/__init__.py
 	MYPYPATH=build/types $(BIN)/mypy --strict -p shiftlab
 	PYTHONPATH=build/types $(BIN)/lint-imports
+
+accuracy: $(INSTALLED) ## Score evaluate against true values; resumable [ARGS=...]
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 bench: $(INSTALLED) .bench/sbx/$(STAMP) .bench/d3rlpy/$(STAMP) ## Time shiftlab beside its baselines on one core [ARGS=...]
 	$(BIN)/python -m benchmarks $(ARGS)

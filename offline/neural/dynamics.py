@@ -125,7 +125,7 @@ class Dynamics:
             changes = _tensor(data.next_observations[rows] - data.observations[rows])
             return inputs.flatten(0, 1), (changes - self.model(inputs)[0][..., : self.size]).flatten(0, 1)
 
-        self.chance = self.model.chance(examples)
+        self.chance, self.roughness = self.model.doubts(examples)
         (inputs, errors), moving = errors_at(held), examples.counted[self.model.held, 0].flatten()
         linked = moving & torch.from_numpy(~data.starts[held.ravel()])
         before = errors_at(np.maximum(held - 1, 0))[1]
@@ -138,8 +138,13 @@ class Dynamics:
             inputs, errors = inputs[moving], errors[moving]
         self.centres = inputs[: np.clip(len(inputs) // CELL_ROWS, 1, CELLS)].unique(dim=0)
         cells = self._cells(inputs)
-        self.errors = errors[cells.argsort(stable=True)]
         self.counts = torch.bincount(cells, minlength=len(self.centres))
+        # A cell's mean error is kept only as far as the cells differ by more than luck (James and Stein).
+        means = (torch.zeros(len(self.centres), self.size).index_add_(0, cells, errors))[cells] / self.counts[
+            cells, None
+        ]
+        luck = errors.square().sum(dim=0) / len(errors) * len(self.centres) / means.square().sum(dim=0)
+        self.errors = (errors - means * luck.nan_to_num(1).clamp(max=1))[cells.argsort(stable=True)]
         self.firsts = (self.counts.cumsum(0) - self.counts).clamp(max=len(cells) - 1)
 
     def _cells(self, inputs: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ from scipy.cluster.vq import vq
 
 from shiftlab.offline.estimators import Problem
 from shiftlab.offline.fits import Fit, Trace
-from shiftlab.offline.neural.dynamics import Dynamics, learn
+from shiftlab.offline.neural import calibration
+from shiftlab.offline.neural.dynamics import RANGE_ROWS, Dynamics, learn
 from shiftlab.offline.neural.rollouts import Rollouts, roll_out
 from shiftlab.offline.own_play import corrected
 from shiftlab.offline.policies import Policy
@@ -19,8 +20,7 @@ from shiftlab.offline.transitions import Array, keys
 from shiftlab.offline.uncertainty import Uncertainty, escape_bias
 
 LANES, LARGE_LANES = 512, 192
-SPREAD, LEAST_BIAS = 1.0, 0.01
-"""Calibrated on the development tasks: the error's sd over the members', and the bias within the logs."""
+ROUGH = "the model fits even the logged steps only roughly; more rows would help"
 
 log = logging.getLogger(__name__)
 
@@ -60,17 +60,28 @@ def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) ->
     value = float(by_member.mean())
     unplayed = 1 - len(starts) / len(firsts)
     errors = {
-        "members": SPREAD * (by_member - value) / np.sqrt(members - 1),
+        "members": calibration.spread(len(dynamics.errors)) * (by_member - value) / np.sqrt(members - 1),
         "luck": ((played.returns - by_lane) * weights).ravel() / np.sqrt(members * (members - 1)),
+        "size of chance": np.array([value * float(dynamics.chance.mean()) / np.sqrt(len(dynamics.errors))]),
         "starts": (by_lane - value) * weights * np.sqrt(unplayed),
     }
     kept, escaped = (float(each.mean(axis=0) @ weights) for each in (played.kept, played.escaped))
-    below, above = (
-        each + LEAST_BIAS * abs(value) for each in escape_bias(value, kept, escaped, problem.limits)
-    )
-    found = Uncertainty(errors, below, above, problem.limits, _cause(played, dynamics.size))
+    limits, least = _limits(problem, value), calibration.bias(dynamics.roughness) * abs(value)
+    below, above = escape_bias(value, kept, escaped, limits)
+    cause = _cause(played, dynamics.size) if max(below, above) > least else ROUGH
+    found = Uncertainty(errors, below + least, above + least, limits, cause)
     fit = Fit.within(values[nearest], found, problem.bounds)
     return replace(fit, rows=dynamics.rows, trace=Trace(played.paths, played.covered))
+
+
+def _limits(problem: Problem, value: float) -> tuple[float, float]:
+    """A policy that outdoes nearly every logged step may go much further, unless rewards stop there."""
+    rewards, steps = problem.data.rewards[:RANGE_ROWS], problem.discounts.sum()
+    (low, high), (worst, best) = problem.limits, np.quantile(rewards, [0.01, 0.99]) * steps
+    return (
+        low * (calibration.OUTDOING if low < problem.bounds[0] and value < worst else 1),
+        high * (calibration.OUTDOING if high > problem.bounds[1] and value > best else 1),
+    )
 
 
 def _cause(played: Rollouts, size: int) -> str:

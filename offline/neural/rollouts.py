@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from shiftlab.offline.estimators import Problem
+from shiftlab.offline.neural import calibration
 from shiftlab.offline.neural.dynamics import Dynamics
 from shiftlab.offline.neural.steps import MEMBERS
 from shiftlab.offline.policies import Policy
@@ -14,8 +15,6 @@ from shiftlab.offline.transitions import Array
 TAIL, MAX_STEPS = 0.02, 10_000
 ENDED = 1e-4
 PATHS, PATH_STEPS = 4, 1000
-NOVELTY_HAZARD, RANGE_HAZARD = 0.002, 0.1
-"""Calibrated on the development tasks: how fast trust is lost in novel steps, and past the logged range."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,8 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
         luck = torch.from_numpy(lucky.random((MEMBERS, len(starts)), np.float32))[:, lanes]
         made = dynamics.step(states, policy(states.flatten(0, 1).numpy(), acting), past, luck)
         furthest, side = made.beyond.flatten(2).max(dim=2)
-        hazards = NOVELTY_HAZARD * made.novelty.clamp(min=1).log(), RANGE_HAZARD * furthest
+        novelty = (made.novelty / calibration.FAMILIAR).clamp(min=1).log()
+        hazards = calibration.hazard(dynamics.roughness) * novelty, calibration.RANGE_HAZARD * furthest
         leaving = -trusted * torch.expm1(-sum(hazards))
         excess.view(-1).index_add_(0, side.flatten(), (leaving * (hazards[1] > hazards[0])).flatten())
         trusted, lost[step] = trusted - leaving, leaving.sum()

@@ -52,13 +52,18 @@ class StepModel:
         means = torch.baddbmm(self.offsets, inputs, self.slopes).addcmul_(outputs[..., :-1], self.units)
         return means, (outputs[..., -1] + self.odds).sigmoid(), hidden
 
-    def chance(self, examples: Examples) -> Tensor:
-        """How much of each coordinate's error is the task's own, from 0 to 1."""
+    def doubts(self, examples: Examples) -> tuple[Tensor, float]:
+        """How much of each coordinate's error is the task's own chance, from 0 to 1; and the model's roughness.
+
+        That is the members' spread over the spread of the changes themselves.
+        """
         rows = self.held[0][examples.counted[self.held[0], 0]]
         means = self(examples.inputs[rows].expand(MEMBERS, -1, -1))[0]
         error = (means[0] - examples.targets[rows]).abs().mean(dim=0)
         spread = (means - means.mean(dim=0)).square().sum(dim=0).div(MEMBERS - 1).sqrt().mean(dim=0)
-        return ((DISAGREE - spread / error) / (DISAGREE - AGREE)).nan_to_num(0).clamp(0, 1)[: self.size]
+        chance = ((DISAGREE - spread / error) / (DISAGREE - AGREE)).nan_to_num(0).clamp(0, 1)
+        shares = (spread / examples.targets[rows].std(dim=0, correction=0))[: self.size]
+        return chance[: self.size], float(shares.nan_to_num(0, 0).clamp(max=1).mean())
 
     def _fit_lines(self, examples: Examples) -> None:
         width, outputs = examples.inputs.shape[1], self.size + 2
@@ -127,7 +132,7 @@ class StepModel:
             return moved + ((rest / level).sum() / 2 + last.sum()) * max(1, size / 4)
 
         def score() -> Tensor:
-            shaken[:] = self.large * (self.chance(examples) == 0) * self.networks.weights[2].any()
+            shaken[:] = self.large * (self.doubts(examples)[0] == 0) * self.networks.weights[2].any()
             _, typical, rest, last = parts(*errors(self.networks, self.held))
             return typical.log().sum(dim=(1, 2)) + (rest.log().sum(dim=1) / 2 + last) * max(1, size / 4)
 
