@@ -84,9 +84,9 @@ class Dynamics:
         )
         means, ending, hidden = self.model(inputs, tamed)
         following = states + means[..., : self.size]
-        if self.chance.any():
+        if self.drawn.any():
             cells = self._cells(tamed.flatten(0, 1)).view(MEMBERS, -1)
-            following += self.chance * self.errors[self.firsts[cells] + (luck * self.counts[cells]).long()]
+            following += self.drawn * self.errors[self.firsts[cells] + (luck * self.counts[cells]).long()]
         following.nan_to_num_()
         if self.walls is not None:
             ending = _outside(following, torch.from_numpy(self.walls))
@@ -126,6 +126,8 @@ class Dynamics:
             return inputs.flatten(0, 1), (changes - self.model(inputs)[0][..., : self.size]).flatten(0, 1)
 
         self.chance, self.roughness = self.model.doubts(examples)
+        # A large model smooths stumbles away, and is an optimist unless most of its own error is drawn too.
+        self.drawn = self.chance.clamp(min=0.8 * self.model.large)
         (inputs, errors), moving = errors_at(held), examples.counted[self.model.held, 0].flatten()
         linked = moving & torch.from_numpy(~data.starts[held.ravel()])
         before = errors_at(np.maximum(held - 1, 0))[1]

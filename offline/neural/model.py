@@ -50,7 +50,7 @@ def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) ->
     _, firsts, index = np.unique(keys(states), return_index=True, return_inverse=True)
     starts, scale = states[firsts[:lanes]], dynamics.sd[: dynamics.size].numpy()
     nearest = np.where(index < lanes, index, vq(states / scale, starts / scale)[0])
-    random = policy.samples or bool(dynamics.chance.any())
+    random = policy.samples or bool(dynamics.drawn.any())
     repeats = lanes // len(starts) if random else 1
     played = roll_out(dynamics, problem, policy, np.repeat(starts, repeats, axis=0))
 
