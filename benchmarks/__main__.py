@@ -24,7 +24,6 @@ SLOW = {
     "equivalence": learning.equivalence,
     "time-to-return": learning.time_to_return,
     "fqe": fqe.fqe,
-    "intervals": evaluation.intervals,
     "kills": survival.kills,
     "cores": survival.cores,
     "scale": survival.scale,

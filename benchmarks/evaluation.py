@@ -8,22 +8,17 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.commands import shiftlab
-from benchmarks.timing import Bench, figure, row
-from shiftlab.features.last_layer import last_layer
+from benchmarks.timing import Bench
 from shiftlab.features.learned import OBJECTIVES
 from shiftlab.features.networks import Agent
 from shiftlab.offline import Transitions
-from shiftlab.offline.linear.evaluation import estimate
 from shiftlab.pipeline.evaluate import evaluate
 from shiftlab.pipeline.experiment.stages import Experiment
-from shiftlab.pipeline.experiment.truth import STATES, VALUES
 from shiftlab.pipeline.policies.saved import load_agent
 from shiftlab.pipeline.runs.export import sb3_model
-from shiftlab.pipeline.simulators.rollouts import collect, noisy_policy
-from shiftlab.pipeline.store.formats import Shards, load_arrays
+from shiftlab.pipeline.store.formats import Shards
 
 SIZES = (10_000, 1_000_000, 10_000_000)
-LOGS, LOG_ROWS = 40, 10_000
 
 
 def problem(experiment: Experiment, dataset: str) -> tuple[Agent, Transitions]:
@@ -68,35 +63,3 @@ def learned_maps(bench: Bench) -> None:
         for name in ("fourier", *OBJECTIVES):
             run = partial(evaluate, policy, logs, features=name)
             replace(bench, repeats=1).time(f"`evaluate()` with `{name}`, hopper, 100,000 rows", run)
-
-
-def intervals(bench: Bench) -> None:
-    """Over fresh logs, how often the interval holds the estimator's own mean, and how often the truth."""
-    for env in ("cartpole", "mountaincar", "hopper"):
-        for source in ("target", "noisy"):
-            _coverage(bench.experiment(f"env={env}"), source)
-
-
-def _coverage(experiment: Experiment, source: str) -> None:
-    job, agent = experiment.job, load_agent(experiment.policy("target").path)
-    truth = experiment.truths["target"].path
-    starts, value = (
-        load_arrays(truth / STATES)["observations"][0],
-        load_arrays(truth / VALUES)["values"][0].mean(),
-    )
-    found = []
-    for index in range(LOGS):
-        noise = {"seed": job.stream("bench noise", index), **vars(job.config.noisy)}
-        player = noisy_policy(job.task, agent, **noise) if source == "noisy" else agent
-        data = Transitions.concatenate(collect(job.task, player, LOG_ROWS, job.stream("bench log", index)))
-        each = estimate(data, starts, agent, agent.actions, last_layer(agent), job.config.gamma)
-        found += [(each.value, each.noise, each.bias)] * (each.value is not None)
-    values, noise, bias = np.reshape(found, (-1, 3)).T
-    errors = np.abs(values - value)
-    row(
-        f"{job.task.id}, `{source}`: {len(values)} of {LOGS} logs gave a value, "
-        f"median error {figure(np.median(errors))}",
-        f"noise holds their mean in {np.mean(np.abs(values - values.mean()) <= noise):.0%}",
-        f"the truth in {np.mean(errors <= noise):.0%}",
-        f"with bias, in {np.mean(errors <= noise + bias):.0%}",
-    )

@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.accuracy.d3rlpy import curve
 from benchmarks.evaluation import problem
 from benchmarks.timing import Bench, figure, row
-from shiftlab.features.last_layer import last_layer
-from shiftlab.offline.fits import predict, rmse
-from shiftlab.offline.linear.evaluation import estimate
+from shiftlab.offline import Problem
+from shiftlab.offline.fits import rmse
+from shiftlab.pipeline.evaluate.methods import LINEAR, Methods
 from shiftlab.pipeline.experiment.truth import STATES, VALUES
 from shiftlab.pipeline.store.formats import load_arrays
 
@@ -27,9 +27,9 @@ def _compare(bench: Bench, dataset: str) -> None:
     truth = experiment.truths["target"].path
     states, values = load_arrays(truth / STATES)["observations"][1], load_arrays(truth / VALUES)["values"][1]
 
-    started, features = time.process_time(), last_layer(agent)
-    chosen = estimate(data, states, agent, agent.actions, features, gamma).chosen
-    error = rmse(predict(chosen.theta, features(states, agent(states))), values).item() if chosen else np.inf
+    started = time.process_time()
+    (sweep,) = Methods.only([LINEAR]).fit(Problem([data], [agent], gamma, states))[LINEAR]
+    error = next((rmse(fit.values, values).item() for fit in sweep if fit.selected), np.inf)
     ours = time.process_time() - started
 
     predictions, times = curve(data, agent, gamma, states, STEPS, EVERY)

@@ -61,7 +61,7 @@ class Problem:
 
         Logs that never paid anything say nothing of the rewards' size.
         """
-        rewards, ended = self.data.rewards, self.data.terminated
+        rewards, ended = self.data.rewards.astype(float), self.data.terminated
         if not rewards.any():
             return -np.inf, np.inf
         going, last = (

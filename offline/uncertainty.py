@@ -43,7 +43,7 @@ class Uncertainty:
         # 1 / (1 − 0.99) falls just short of 100.
         least, most = (float(f"{limit:.12g}") for limit in self.limits)
         low, high = max(value - both - self.below, least), min(value + both + self.above, most)
-        return min(low, value), max(high, value)
+        return float(min(low, value)), float(max(high, value))
 
     def verdict(self, value: float) -> tuple[Verdict, str]:
         low, high = self.interval(value)

@@ -4,7 +4,6 @@ import argparse
 import json
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ from benchmarks.accuracy import d3rlpy
 from benchmarks.accuracy.cells import MUJOCO, Cell, Contents, cells
 from benchmarks.accuracy.scores import summary
 from shiftlab.offline import Problem
-from shiftlab.pipeline.config.methods import estimator_of, named
 from shiftlab.pipeline.evaluate import evaluate
 from shiftlab.pipeline.evaluate.methods import DEFAULT, LINEAR, Methods
 from shiftlab.pipeline.threads import use_one_thread
@@ -32,10 +30,9 @@ def answers(method: str, cell: Cell, contents: Contents) -> dict:
     if method == DEFAULT:
         found = evaluate(policies, data, gamma=cell.gamma).as_dict()
     else:
-        methods = replace(
-            Methods.asked([], None, []), estimators={method: estimator_of(named("estimators", method))}
-        )
-        sweeps = methods.fit(Problem([data], policies, cell.gamma, data.observations[data.starts]))[method]
+        sweeps = Methods.only([method]).fit(
+            Problem([data], policies, cell.gamma, data.observations[data.starts])
+        )[method]
         usable = [[fit for fit in sweep if fit.selected and fit.status == "ok"] for sweep in sweeps]
         found = {"policies": [{"value": float(each[0].values.mean()) if each else None} for each in usable]}
     return found | {"seconds": time.process_time() - began}

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from shiftlab.offline.fits import reach
-from shiftlab.offline.neural.steps import MEMBERS, Examples, StepModel
+from shiftlab.offline.neural.errors import Errors
+from shiftlab.offline.neural.steps import Examples, StepModel
 from shiftlab.offline.neural.structure import Shape, find_walls
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Array, Transitions
 
 MAX_ROWS, MAX_NUMBERS = 1_000_000, 40_000_000
 RANGE_ROWS, NOVELTY_ROWS = 200_000, 30_000
-CELLS, CELL_ROWS = 128, 64
 LAGS, MAX_LAGGED_SIZE, MIN_MEMORY = 4, 128, 0.15
 FAR = 4
 """How many times `reach` a state may go. Where episodes end at all, they are taken to end there."""
@@ -85,8 +85,7 @@ class Dynamics:
         means, ending, hidden = self.model(inputs, tamed)
         following = states + means[..., : self.size]
         if self.drawn.any():
-            cells = self._cells(tamed.flatten(0, 1)).view(MEMBERS, -1)
-            following += self.drawn * self.errors[self.firsts[cells] + (luck * self.counts[cells]).long()]
+            following += self.drawn * self.errors.draw(tamed, luck)
         following.nan_to_num_()
         if self.walls is not None:
             ending = _outside(following, torch.from_numpy(self.walls))
@@ -133,25 +132,12 @@ class Dynamics:
         before = errors_at(np.maximum(held - 1, 0))[1]
         memory = torch.cosine_similarity(errors[linked], before[linked], dim=0, eps=1e-30).abs()
         matters = errors[moving].square().mean(dim=0) > 1e-4 * examples.targets[:, : self.size].var(0, False)
-        least = MIN_MEMORY + 4 / max(int(linked.sum()), 1) ** 0.5
+        least = max(MIN_MEMORY, 4 / max(int(linked.sum()), 1) ** 0.5)
         self.forgetful = bool(((memory > least) & (self.chance == 1) & matters).any())
 
         if moving.any():
             inputs, errors = inputs[moving], errors[moving]
-        self.centres = inputs[: np.clip(len(inputs) // CELL_ROWS, 1, CELLS)].unique(dim=0)
-        cells = self._cells(inputs)
-        self.counts = torch.bincount(cells, minlength=len(self.centres))
-        # A cell's mean error is kept only as far as the cells differ by more than luck (James and Stein).
-        means = (torch.zeros(len(self.centres), self.size).index_add_(0, cells, errors))[cells] / self.counts[
-            cells, None
-        ]
-        luck = errors.square().sum(dim=0) / len(errors) * len(self.centres) / means.square().sum(dim=0)
-        self.errors = (errors - means * luck.nan_to_num(1).clamp(max=1))[cells.argsort(stable=True)]
-        self.firsts = (self.counts.cumsum(0) - self.counts).clamp(max=len(cells) - 1)
-
-    def _cells(self, inputs: Tensor) -> Tensor:
-        distances = torch.addmm(self.centres.square().sum(dim=1), inputs, self.centres.T, alpha=-2)
-        return torch.from_numpy(distances.numpy().argmin(axis=1))
+        self.errors = Errors(inputs, errors, self.chance)
 
     def _learn_novelty(self, examples: Examples) -> None:
         """A step's novelty is its leverage, were the networks' last layers linear regressions."""

@@ -76,7 +76,7 @@ def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) ->
 
 def _limits(problem: Problem, value: float) -> tuple[float, float]:
     """A policy that outdoes nearly every logged step may go much further, unless rewards stop there."""
-    rewards, steps = problem.data.rewards[:RANGE_ROWS], problem.discounts.sum()
+    rewards, steps = problem.data.rewards[:RANGE_ROWS], float(problem.discounts.sum())
     (low, high), (worst, best) = problem.limits, np.quantile(rewards, [0.01, 0.99]) * steps
     return (
         low * (calibration.OUTDOING if low < problem.bounds[0] and value < worst else 1),

@@ -53,7 +53,7 @@ class StepModel:
         return means, (outputs[..., -1] + self.odds).sigmoid(), hidden
 
     def doubts(self, examples: Examples) -> tuple[Tensor, float]:
-        """How much of each coordinate's error is the task's own chance, from 0 to 1; and the model's roughness.
+        """How much of each coordinate's error is the task's own chance, from 0 to 1; and the roughness.
 
         That is the members' spread over the spread of the changes themselves.
         """

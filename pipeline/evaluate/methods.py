@@ -24,22 +24,27 @@ type Given = str | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Methods:
-    """The first estimator gives the answer, and `DEFAULT` is always among them."""
-
     estimators: dict[str, Estimator]
     features: Given | None
     folders: Sequence[Path]
 
     @classmethod
     def asked(cls, others: Sequence[Given], features: Given | None, folders: Sequence[Path]) -> Methods:
+        """The first estimator gives the answer. `DEFAULT` is always run, as it gives the interval."""
+        return cls.only([LINEAR] * (features is not None) + [DEFAULT, *others], features, folders)
+
+    @classmethod
+    def only(
+        cls, given: Sequence[Given], features: Given | None = None, folders: Sequence[Path] = ()
+    ) -> Methods:
         estimators = {}
-        for each in [LINEAR] * (features is not None) + [DEFAULT, *others]:
+        for each in given:
             with about("--estimator"):
                 found = (
                     Estimator(each) if callable(each) else estimator_of(_checked("estimators", each, folders))
                 )
             estimators[_name(each)] = found
-        if isinstance(features, str):
+        if not (features is None or callable(features)):
             with about("--features"):
                 _checked("features", features, folders)
         return cls(estimators, features, folders)
@@ -55,14 +60,14 @@ class Methods:
 
     def fit(self, problem: Problem) -> dict[str, list[list[Fit]]]:
         """By estimator, policy and λ."""
-        bases = [Basis(problem, each, partial(self._map, problem, each)) for each in problem.policies]
+        bases = [Basis(problem, each, partial(self.feature_map, problem, each)) for each in problem.policies]
         fits = {}
         for name, estimator in self.estimators.items():
             with about(name):
                 fits[name] = estimator.fit(problem, default("ridge"), default("rounds"), bases)
         return fits
 
-    def _map(self, problem: Problem, policy: Policy) -> FeatureMap:
+    def feature_map(self, problem: Problem, policy: Policy) -> FeatureMap:
         if callable(features := self.features_for(problem.policies)):
             return features
         # Whole episodes in random order, as a log is often sorted by where it came from.

@@ -2,20 +2,18 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from shiftlab.offline import Actor, Policy, Transitions
+from shiftlab.offline import Transitions
 from shiftlab.pipeline.collectors import players
+from shiftlab.pipeline.collectors.gathering import gather
 from shiftlab.pipeline.collectors.mixtures import Segment
 from shiftlab.pipeline.config import plugins
 from shiftlab.pipeline.config.settings import Method
 from shiftlab.pipeline.experiment.job import Job
-from shiftlab.pipeline.seeds import as_integer, substream
-from shiftlab.pipeline.simulators.rollouts import collect
 from shiftlab.pipeline.store.artifacts import Artifact, Content, write_json
 from shiftlab.pipeline.store.formats import save_transitions
 
@@ -52,24 +50,5 @@ def transitions(job: Job, segment: Segment, policy: Callable[[str], Content]) ->
 
 
 def _gathered(job: Job, segment: Segment, method: Method, policy: Any) -> Iterable[Transitions]:
-    rows, draws = segment.stop - segment.start, job.stream("actions", segment.name)
-    starts, calls = job.stream("collect", segment.name), count()
-
-    def drawing(actor: Actor, seed: np.random.SeedSequence) -> Actor:
-        return actor.drawing(seed) if isinstance(actor, Policy) else actor
-
-    def play(actor: Actor, rows: int) -> Transitions:
-        seeds = [substream(each, "play", next(calls)) for each in (draws, starts)]
-        return Transitions.concatenate(collect(job.task, drawing(actor, seeds[0]), rows, seeds[1]))
-
-    offered: dict[str, Callable[[], Any]] = {
-        "policy": lambda: job.actor(policy),
-        "actions": lambda: job.task.facts.actions,
-        "play": lambda: play,
-        "rows": lambda: rows,
-        "seed": lambda: as_integer(draws),
-    }
-    made = plugins.call(method, offered)
-    if isinstance(made, Transitions):
-        return [Transitions.concatenate([made])]
-    return collect(job.task, drawing(made, draws), rows, starts)
+    seeds = job.stream("actions", segment.name), job.stream("collect", segment.name)
+    return gather(method, job.task, lambda: job.actor(policy), segment.stop - segment.start, *seeds)

@@ -19,7 +19,6 @@ from shiftlab.offline import (
     lstd,
     reweighted,
 )
-from shiftlab.offline.linear.evaluation import estimate
 from shiftlab.offline.linear.moments import union
 from shiftlab.offline.linear.reweighting import returns
 from shiftlab.offline.linear.selection import Validation
@@ -187,16 +186,6 @@ def test_weights_follow_the_policys_visits():
 
     assert lstd(accumulate([data], first, constant), 0.9, 0) == pytest.approx(19)
     assert reweighted([data], first, Discrete(1), constant, 0.9, 0) == pytest.approx(10, rel=0.05)
-
-
-def test_the_interval_covers_sampling_noise():
-    truth, found = exact_values(stay_low)[0], []
-    for seed in range(60):
-        data = log(episodes=40, length=10, seed=seed, reward_noise=0.5)
-        found.append(estimate(data, np.zeros((1, 1)), stay_low, ACTIONS, one_hot, GAMMA))
-    errors, noises = np.array([(each.value - truth, each.noise) for each in found]).T
-    assert np.mean(np.abs(errors) <= noises) >= 0.85
-    assert noises.mean() == pytest.approx(1.96 * errors.std(), rel=0.3)
 
 
 def test_the_policys_own_rows_count_by_their_discount():

@@ -33,10 +33,11 @@ def test_a_difference_lost_in_noise_cannot_be_told():
     assert "cannot tell" in str(values([climb, climb], log()))
 
 
-def test_an_action_that_the_logs_never_take_gives_no_value():
+def test_an_action_that_the_logs_never_take_gives_a_wide_interval():
     data = log()
     (result,) = values(climb, data[(data.observations[:, 0] != 1) | (data.actions == 0)]).policies
-    assert (result.value, result.estimate.status) == (None, "unsupported")
+    assert result.estimate.verdict == "unusable"
+    assert result.interval[0] < exact_values(climb)[0] < result.interval[1]
 
 
 def test_divergence_is_never_printed_as_a_value():
@@ -82,23 +83,20 @@ def save(algorithm, task, name="model.zip"):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "task", "size", "features"),
-    [
-        (DQN, "CartPole-v1", 4, "last_layer"),
-        (TD3, "Pendulum-v1", 3, "last_layer"),
-        (PPO, "MountainCar-v0", 2, "fourier"),
-    ],
+    ("algorithm", "task", "size"),
+    [(DQN, "CartPole-v1", 4), (TD3, "Pendulum-v1", 3), (PPO, "MountainCar-v0", 2)],
 )
-def test_a_timeout_is_not_the_end_of_the_value(algorithm, task, size, features, capsys):
+def test_a_timeout_is_not_the_end_of_the_value(algorithm, task, size, capsys):
     save(algorithm, task)
     write_log(size, {DQN: [0, 1], PPO: [0, 1, 2], TD3: np.linspace(-2, 2, 41)}[algorithm])
-    assert shiftlab("evaluate", "--policy", "model.zip", "--data", "log.csv", "--gamma", 0.9, "--json") == 0
+    command = ["evaluate", "--policy", "model.zip", "--data", "log.csv", "--gamma", 0.9, "--json"]
+    assert shiftlab(*command, "--estimator", "reweighted") == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["transitions"], found["episodes"], found["dropped_rows"]) == (1600, 400, 400)
     assert found["logged_return"] == pytest.approx(sum(0.9**step for step in range(5)))
     (policy,) = found["policies"]
-    assert (policy["policy"], policy["features"]) == ("model.zip", features)
-    assert policy["value"] == pytest.approx(10, rel=0.01)
+    assert policy["policy"] == "model.zip"
+    assert [policy["value"], policy["others"]["reweighted"]["value"]] == pytest.approx([10, 10], rel=0.01)
 
 
 def test_the_page_keeps_names_as_text_and_spares_other_files(capsys):
@@ -131,6 +129,9 @@ def test_the_page_keeps_names_as_text_and_spares_other_files(capsys):
     ("options", "words"),
     [
         (["--gamma", 1], ["--gamma", "[0, 1)"]),
+        (["--horizon", 0], ["--horizon", "10,000"]),
+        (["--horizon", 5, "--estimator", "lstd"], ["--horizon", "lstd"]),
+        (["--estimator", "magic"], ["--estimator", "doubly_robust"]),
         (["--features", "rbf"], ["--features", "low_rank"]),
         (["--env", "Acrobot-v1"], ["4", "6"]),
         (["--column", "obs=obs_1"], ["log.csv", "1 numbers", "takes 4"]),
@@ -144,8 +145,10 @@ def test_bad_input_gets_one_line(options, words, capsys):
     assert all(word in line for word in words), line
 
 
-def test_features_that_are_all_zero_give_no_value():
-    assert evaluate(climb, log(), features=lambda states, _: 0 * states).policies[0].value is None
+def test_features_that_are_all_zero_are_not_trusted():
+    (result,) = evaluate(climb, log(), gamma=GAMMA, features=lambda states, _: 0 * states).policies
+    assert result.estimate.verdict != "reliable"
+    assert result.interval[0] <= exact_values(climb)[0] <= result.interval[1]
 
 
 def test_a_function_must_keep_to_the_tasks_bounds():
@@ -154,13 +157,72 @@ def test_a_function_must_keep_to_the_tasks_bounds():
         evaluate(lambda states: 0 * states[:, :1] + 3, "log.csv", gamma=0.5, env="Pendulum-v1")
 
 
-@pytest.mark.parametrize(("speed", "verdict"), [(0, "reliable"), (1, "doubtful")])
-def test_logs_that_stop_while_still_drifting_are_doubtful(speed, verdict):
-    """Reward 1 throughout, but nothing shows what lies ahead of a state that keeps moving."""
-    steps, rng = np.arange(2000), np.random.default_rng(0)
-    states = (np.repeat(rng.normal(size=100), 20) + speed * (steps % 20))[:, None]
-    data = Transitions(states, 0 * steps, np.ones(2000), states + speed, steps < 0, steps // 20)
-    found = evaluate(
-        lambda seen: np.zeros(len(seen), int), data, features=lambda seen, _: np.hstack([seen**0, seen])
+def test_other_estimators_stand_beside_the_default_and_plug_ins_among_them():
+    Path("estimators").mkdir()
+    Path("estimators/flat.yaml").write_text("flat: {function: 'mine.py:flat', level: 30}")
+    Path("mine.py").write_text("def flat(problem, level): return [lambda states: level + 0 * states[:, 0]]")
+    found = evaluate(climb, log(), gamma=GAMMA, estimator=["dice", "flat"], config_dir=".")
+    (policy,), truth = (
+        json.loads(json.dumps(found.as_dict(), allow_nan=False))["policies"],
+        exact_values(climb)[0],
     )
-    assert found.policies[0].estimate.verdict == verdict
+    assert (policy["estimator"], policy["features"], policy["ridge"]) == ("model", None, None)
+    assert [policy["value"], policy["others"]["dice"]["value"]] == pytest.approx([truth] * 2, rel=1e-3)
+    assert policy["others"]["flat"]["interval"] == pytest.approx([truth, 30], rel=1e-3)
+    assert policy["others"]["flat"]["verdict"] != "reliable"
+    assert repr(found) == str(found)
+    assert len(repr(found)) + len(repr(found.policies)) < 2000
+
+
+def test_a_horizon_gives_the_return_of_an_episode():
+    found = evaluate(climb, log(), gamma=1, horizon=4)
+    assert found.policies[0].value == pytest.approx(1 + 0 + 3 + 4)
+    assert found.logged_return == pytest.approx(log().rewards.reshape(30, 20)[:, :4].sum() / 30)
+
+
+def test_each_policy_is_valued_on_all_the_rows_whoever_comes_before():
+    alone, after = (
+        values(each, log(reward_noise=1)).as_dict()["policies"][-1] for each in ([climb], [stay_low, climb])
+    )
+    assert alone | {"policy": ""} == after | {"policy": ""}
+
+
+def test_few_episodes_give_the_value_that_many_copies_give():
+    def value(copies):
+        steps = np.tile(np.arange(200), copies)
+        states, rewards = np.float32(steps[:, None] / 200), np.where(steps < 100, 1.0, 3)
+        following, ids = np.float32((steps[:, None] + 1) / 200), np.arange(len(steps)) // 200
+        data = Transitions(states, 0 * steps, rewards, following, steps < 0, ids)
+        return evaluate(
+            lambda seen: np.zeros(len(seen), int), data, gamma=0.9, features=lambda seen, _: seen**0
+        )
+
+    assert value(10).policies[0].value == pytest.approx(value(30).policies[0].value, rel=1e-3)
+
+
+def test_values_that_are_in_range_only_on_average_are_unusable():
+    """No reward is above 1, and a line through these values passes 1 / (1 − γ) by far."""
+    states = np.float32([[0]] * 30 + [[1]] * 30 + [[-1]] * 30 + [[9], [-9]])
+    data = Transitions(
+        states, np.zeros(92, int), np.sign(states[:, 0]), states, np.ones(92, bool), np.arange(92)
+    )
+    found = evaluate(lambda seen: np.zeros(len(seen), int), data, gamma=0, features=lambda seen, _: seen)
+    assert (found.policies[0].estimate.status, found.policies[0].estimate.verdict) == (
+        "out_of_range",
+        "unusable",
+    )
+
+
+def test_a_value_that_only_the_ridge_keeps_finite_is_not_given():
+    states, ones = np.tile([[1, 0], [0, 0.02]], (100, 1)), np.ones(200)
+    data = {
+        "episode": np.arange(200),
+        "obs": states,
+        "action": 0 * ones,
+        "reward": ones,
+        "next_obs": states * [1, 2],
+    }
+    found = evaluate(
+        lambda seen: np.zeros(len(seen), int), data, features=lambda seen, _: seen, episode_ends="truncated"
+    )
+    assert (found.policies[0].value, found.policies[0].estimate.status) == (None, "unstable")
