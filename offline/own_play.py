@@ -51,7 +51,9 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
     spread = (returns - slope * modelled).std(ddof=2) / np.sqrt(count) * stdtrit(count - 2, 0.975) / Z
     errors = np.array([spread, share * tail.noise / Z])
     cause = f"its own episodes stop early, and after them {tail.cause}"
-    found = Uncertainty({id(policy): errors}, share * tail.below, share * tail.above, problem.limits, cause)
+    found = Uncertainty(
+        {f"own play {id(policy)}": errors}, share * tail.below, share * tail.above, problem.limits, cause
+    )
 
     (low, high), (least, most) = fit.uncertainty.interval(fit.values.mean()), found.interval(value)
     if high - low <= most - least and least <= fit.values.mean() <= most:

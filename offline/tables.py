@@ -78,7 +78,7 @@ class Table:
         size, rng = len(self.states), np.random.default_rng(self.problem.seed)
         if policy.samples and policy.log_probabilities(self.states[:1], np.zeros(1, int)) is not None:
             logs = [policy.log_probabilities(self.states, np.full(size, each)) for each in range(self.width)]
-            return np.exp(np.array(logs, float).T)
+            return np.asarray(np.exp(np.array(logs, float).T))
         draws = max(LEAST_DRAWS, ALL_DRAWS // size) if policy.samples else 1
         places = np.tile(np.arange(size), draws)
         taken = chunked(lambda some: policy(self.states[some], rng), places)

@@ -1,6 +1,6 @@
 """How far a mean value may be from the truth, and what follows: a verdict, and which policy is better."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -23,7 +23,7 @@ class Uncertainty:
     the systematic error may put the truth on each side, and `cause` says why and what would help.
     """
 
-    errors: Mapping[Hashable, Array] = field(default_factory=dict)
+    errors: Mapping[str, Array] = field(default_factory=dict)
     below: float = 0
     above: float = 0
     limits: tuple[float, float] = (-np.inf, np.inf)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shiftlab.offline.fits import UNUSABLE, Fit, Status, Verdict, predict, rmse, value_bounds
+from shiftlab.offline.fits import UNUSABLE, Fit, Status, predict, rmse, value_bounds
 from shiftlab.offline.linear.diagnostics import Diagnostics, diagnose
 from shiftlab.offline.linear.moments import Moments, union
 from shiftlab.offline.linear.selection import Solver, Validation
 from shiftlab.offline.linear.solvers import lstd
 from shiftlab.offline.transitions import Array
+from shiftlab.offline.uncertainty import Verdict
 
 MAX_RIDGE_LOSS = 0.1
 MAX_RESIDUAL_RATIO = 2

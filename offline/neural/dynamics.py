@@ -150,7 +150,7 @@ class Dynamics:
         self.usual = self._leverage(self.model(examples.inputs[self.model.held])[2]).quantile(0.99)
 
     def _leverage(self, hidden: Tensor) -> Tensor:
-        return ((hidden - self.centre) @ self.whiten).square().mean(dim=-1) + 1e-6
+        return torch.bmm(hidden - self.centre, self.whiten).square().mean(dim=-1) + 1e-6
 
 
 _EVERYWHERE = torch.tensor([[-torch.inf], [torch.inf]])

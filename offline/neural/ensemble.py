@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -25,7 +26,7 @@ class Ensemble:
         self, members: int, inputs: int, width: int, outputs: int, generator: torch.Generator
     ) -> None:
         def drawn(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator) / shape[-2] ** 0.5
+            return torch.randn(shape, generator=generator).div(shape[-2] ** 0.5)
 
         # In order: the input layer, every block's in one stack, the output layer, and the biases.
         self.weights = [drawn(members, inputs, width), drawn(2 * BLOCKS * members, width, width) * 0.7]
@@ -77,9 +78,7 @@ class Ensemble:
             rate = peak_rate * min((step + 1) / WARM_UP, 1 - step / steps)
             leaves = [each.detach().requires_grad_() for each in self.weights]
             with torch.enable_grad():
-                *gradients, last = torch.autograd.grad(
-                    loss(lambda inputs, at=leaves: self(inputs, at)), leaves
-                )  # type: ignore[misc]
+                *gradients, last = torch.autograd.grad(loss(partial(self, weights=leaves)), leaves)
             for optimiser, gradient in zip(optimisers, gradients, strict=True):
                 optimiser.step(gradient, rate)
             self.weights[-1].grad, biases.param_groups[0]["lr"] = last, rate

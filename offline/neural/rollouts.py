@@ -59,7 +59,7 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
         furthest, side = made.beyond.flatten(2).max(dim=2)
         novelty = (made.novelty / calibration.FAMILIAR).clamp(min=1).log()
         hazards = calibration.hazard(dynamics.roughness) * novelty, calibration.RANGE_HAZARD * furthest
-        leaving = -trusted * torch.expm1(-sum(hazards))
+        leaving = -trusted * torch.expm1(-hazards[0] - hazards[1])
         excess.view(-1).index_add_(0, side.flatten(), (leaving * (hazards[1] > hazards[0])).flatten())
         trusted, lost[step] = trusted - leaving, leaving.sum()
         weight = discount + (after / (1 - problem.gamma) / window if step >= steps - window else 0)

@@ -54,7 +54,7 @@ def evaluate(
     `ValueError`. docs/evaluate.md describes the other arguments and the result.
     """
     _check(gamma, horizon, seed)
-    others = estimator if isinstance(estimator, list | tuple) else [estimator]
+    others = [estimator] if isinstance(estimator, str) or callable(estimator) else estimator
     methods = Methods.asked(others, features, [Path(config_dir).expanduser()] if config_dir else [])
     for name, each in methods.estimators.items():
         if horizon and "problem" not in each.takes:
@@ -64,7 +64,9 @@ def evaluate(
     options = ReadOptions(**{name: given for name, given in reading.items() if given is not None})
 
     with one_thread(), when_slow():
-        inputs = gather(policy, data, options, normalization, stochastic, simulator and simulator.task)
+        inputs = gather(
+            policy, data, options, normalization, stochastic, simulator.task if simulator else None
+        )
         logs, rows, starts = inputs.logs, inputs.rows, inputs.starts
         policies = [subject.policy for subject in inputs.subjects]
         problem = Problem([rows], policies, gamma, _sample(starts, seed), seed, horizon)
@@ -75,7 +77,7 @@ def evaluate(
             name = next(iter(found))
             answer = found.pop(name)
             with about(subject.name):
-                truth = simulator and _truth(simulator, subject.policy, answer)
+                truth = _truth(simulator, subject.policy, answer) if simulator else None
             label, raw = methods.label(name, policies), subject.unchecked is not None
             results.append(
                 PolicyResult(

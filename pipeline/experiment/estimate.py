@@ -67,7 +67,7 @@ class Dataset:
 
         def score(fits: Sequence[Fit], folder: Path) -> None:
             at_starts, at_states = values = load_arrays(self.truth.path / VALUES)["values"]
-            rows, arrays = [], {}
+            rows, arrays = [], dict[str, Any]()
             for index, fit in enumerate(fits):
                 predictions = fit.predictions.reshape(-1, *values.shape)
                 curve = rmse(predictions[:, 1], at_states)
