@@ -5,9 +5,10 @@ from scipy.special import bdtrc
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS
-from shiftlab.pipeline.readers.motion import COLUMNS, Motion, stands_out
+from shiftlab.pipeline.readers.motion import COLUMNS, Motion, keys, stands_out, tabular
 from shiftlab.pipeline.readers.order import ORDER_ADVICE
 from shiftlab.pipeline.readers.rows import (
+    SAMPLE,
     Rows,
     after,
     before,
@@ -23,6 +24,7 @@ OVERRULE = "or give --as-logged if the task really is so"
 SEARCHED = 100_000
 LANES = 64
 JUMP = 4
+SHUFFLES, TELLING_ROWS = 20, 200
 
 
 def check_values(rows: Rows) -> None:
@@ -52,6 +54,20 @@ def check_values(rows: Rows) -> None:
                     f"were rounded away; log it as float64 or without the offset, {OVERRULE}",
                 )
     rows.checks.append("No observation is far from all others, or rounded away.")
+
+
+def check_halves(rows: Rows) -> None:
+    """`obs1` and `obs2` may be two parts of an observation, or else the observation and the next."""
+    names, (half, odd) = rows.names.get("obs", ()), divmod(rows["obs"].shape[1], 2)
+    if [name[-1] for name in names] != ["1", "2"] or odd or half == 1 or len(at := sample(~rows["last"])) < 2:
+        return
+    second, following = rows["obs"][at, half:], rows["obs"][at + 1, :half]
+    if (second == following).all(axis=1).mean() > 0.9 > (rows["obs"][at, :half] == second).all(axis=1).mean():
+        rows.refuse(
+            _at(rows, at[:1]),
+            f"{names[1]} is the next row's {names[0]}; give --column obs={names[0]} "
+            f"--column next_obs={names[1]}, {OVERRULE}",
+        )
 
 
 def check_rewards(rows: Rows) -> None:
@@ -111,8 +127,9 @@ def with_steps_checked(rows: Rows) -> Rows:
             _check_lanes(rows, motion)
         _check_order(rows, motion, single)
     if single:
-        rows = _check_resets(rows, motion)
-    rows.checks.append("No step looks like an unmarked reset, or like rows out of order.")
+        notes, rows = len(rows.notes), _check_resets(rows, motion)
+        if len(rows.notes) == notes:
+            rows.checks.append("No step looks like an unmarked reset.")
     return rows
 
 
@@ -167,18 +184,38 @@ def _with_room(rows: Rows, steps: int) -> Array:
 def _check_order(rows: Rows, motion: Motion, single: bool) -> None:
     independent, at = motion.left.min() >= 0.9, sample(_with_room(rows, 4))
     apart = [np.abs(motion.states(at + lag) - motion.states(at)).sum(axis=0) for lag in range(1, 5)]
-    if not (independent or (len(at) >= 100 and (np.ptp(apart, axis=0) <= 0.15 * apart[0]).all())):
-        return _check_swaps(rows, motion)
+    loose = independent or (len(at) >= 100 and (np.ptp(apart, axis=0) <= 0.15 * apart[0]).all())
+    discrete = loose and tabular(rows["obs"])
+    if not loose or (discrete and _states_follow(rows, single)):
+        _check_swaps(rows, motion)
+        return rows.checks.append("No rows look out of order.")
     # Such states are possible, but shuffling also leaves timeouts at random, and no greatest length.
     sizes = lengths(ended := rows.flag(*ENDS))
     limits = sizes[rows.flag("truncated")[ended]]
     scattered = len(limits) >= 5 and np.bincount(limits).max() < 0.3 * len(limits)
     uncapped = len(sizes) >= 10 and (sizes >= sizes.max() - 1).sum() <= max(2, len(sizes) / 50)
     finding = "rows are no more like the next than like later ones"
-    if single and (scattered or (independent and uncapped)):
+    if single and (scattered or (independent and uncapped)) and not (discrete and len(rows) < TELLING_ROWS):
         problem = f"{finding}, so they seem out of order; {ORDER_ADVICE}, {OVERRULE}"
         rows.refuse(np.arange(len(rows)) == 0, problem)
     return rows.notes.append(f"{finding}; if they are shuffled, the result is wrong: add a `step` column")
+
+
+def _states_follow(rows: Rows, single: bool) -> bool:
+    """Whether a discrete state says more of the next than it would in shuffled rows."""
+    states, last = np.unique(keys(rows["obs"][:SAMPLE]), return_inverse=True)[1], rows["last"][:SAMPLE]
+    # With ids, only each episode's rows can be out of order. Without, a flag moves with its row.
+    groups, rng = 0 if single else rows["episode"][:SAMPLE], np.random.default_rng(0)
+
+    def likelihood(order: Array) -> float:
+        given = np.where(last[order] if single else last, -1, states[order])[:-1]
+        pairs, alone = (
+            np.unique(each, return_counts=True)[1] for each in (given * SAMPLE + states[order][1:], given)
+        )
+        return float(pairs @ np.log(pairs) - alone @ np.log(alone))
+
+    chance = [likelihood(np.argsort(groups + rng.random(len(states)))) for _ in range(SHUFFLES)]
+    return bool(likelihood(np.arange(len(states))) > np.mean(chance) + 4 * np.std(chance) + 1e-6)
 
 
 def _check_resets(rows: Rows, motion: Motion) -> Rows:
@@ -202,12 +239,24 @@ def _check_resets(rows: Rows, motion: Motion) -> Rows:
         home = away < 0.5 * motion.distance(jumps, jumps + 1)
         if home.mean() > 0.5 and not motion.carries_on(jumps[home], starts):
             resets = jumps[home]
+        regular = len(resets) > 1 and np.array_equal(at[ages % ages[at == resets[0]] == 0], resets)
+        if len(resets) and not regular and any(map(rows.__contains__, ENDS)) and tabular(rows["obs"]):
+            resets = _against_the_rules(rows, np.setdiff1d(at, jumps), resets)
     rows.refuse(
         _at(rows, resets),
         "the next row looks like a new episode, but no end or reset is marked; add `timeouts` or `episode`, "
         f"give the most steps that an episode can have with {advice}, {OVERRULE}",
     )
     return rows
+
+
+def _against_the_rules(rows: Rows, ordinary: Array, jumps: Array) -> Array:
+    """A discrete task may send its player home, as a cliff does. These jumps break a rule that it keeps."""
+    moves, jumped = (keys(np.column_stack([rows["obs"][at], rows["action"][at]])) for at in (ordinary, jumps))
+    outcomes = keys(
+        np.column_stack([rows["obs"][ordinary], rows["action"][ordinary], rows["obs"][ordinary + 1]])
+    )
+    return np.asarray(jumps[np.isin(jumped, moves) & (len(np.unique(outcomes)) == len(np.unique(moves)))])
 
 
 def _periodic(motion: Motion, at: Array, surprises: Array, ages: Array, starts: Array) -> Array:

@@ -1,7 +1,7 @@
 """What a log's columns are called, what the user may say of them, and the limits on its size."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from numbers import Integral
@@ -125,6 +125,15 @@ def match_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, lis
             roles[role] = sorted(entries, key=names.__getitem__)
         if role in HINTS and len(roles[role]) > 1:
             roles[role] = []
+    if not (given.get("obs") or roles["next_obs"]) and sorted(simple[at] for at in roles["obs"]) == [
+        "obs",
+        "obs2",
+    ]:
+        # Spinning Up's names.
+        roles["obs"], roles["next_obs"] = (
+            [simple.index("obs")],
+            [simple.index("obs2")] * ("next_obs" not in given),
+        )
     following = _following(simple, roles["obs"])
     if following and ("next_obs" not in given or set(following) == set(roles["next_obs"])):
         roles["next_obs"] = following
@@ -161,6 +170,22 @@ def find_roles(names: Sequence[str], given: Mapping[str, str]) -> dict[str, list
                 f"choose with --column {role}=NAME"
             )
     return roles
+
+
+def doubts(names: Mapping[str, Sequence[str]], given: Mapping[str, str]) -> Iterator[str]:
+    """A line for each column that was asked for and not found, or that seems left out by mistake."""
+    for role, patterns in given.items():
+        found = list(map(plain, names.get(role, ())))
+        for pattern in filter(plain, patterns.split(",")):
+            if not any(fnmatchcase(name, plain(pattern)) for name in found):
+                yield f"no column matches --column {role}={pattern}"
+    for role in ("obs", "action"):
+        stems = {re.sub(r"\d+$", "", name) for name in names.get(role, ()) if re.search(r"_\d+$", name)}
+        left = [
+            name for name in names.get("unused", ()) if name.startswith(tuple(stems)) and role not in given
+        ]
+        if left:
+            yield f"{left[0]} is not read; if it is part of {role}, give --column {role}='{min(stems)}*'"
 
 
 def role_names(names: Sequence[str], roles: Mapping[str, Sequence[int]]) -> dict[str, list[str]]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.readers.columns import ENDS, ReadOptions
-from shiftlab.pipeline.readers.motion import Motion, breaks, distinct, keys, stands_out
+from shiftlab.pipeline.readers.motion import Motion, breaks, distinct, keys, stands_out, whole
 from shiftlab.pipeline.readers.order import ORDER_ADVICE
 from shiftlab.pipeline.readers.padding import empty
 from shiftlab.pipeline.readers.rows import (
@@ -126,9 +126,11 @@ def repaired(rows: Rows, options: ReadOptions) -> Rows:
         return folded(rows, filler, before(filler) & ~edges(rows, "env"))
     rows.checks.append("No row was added at resets, as a vector environment's autoreset does.")
     if "next_obs" in rows:
-        rows = _without_resets_as_next(rows, motion)
+        rows = _without_resets_as_next(_without_placeholders(rows), motion)
     elif "episode" not in rows and "step" not in rows:
         _check_flags_meet_jumps(rows, motion)
+    if options.time_limit and "episode" not in rows:
+        _check_time_limit(rows, motion, options.time_limit)
     if "episode" not in rows and (running := _running_on(rows, motion)).any():
         return _cut_at_flags(rows.having(last=last & ~running), options)
     return rows
@@ -222,6 +224,23 @@ def _fillers(rows: Rows, motion: Motion) -> Array:
     return found if jumps or unpaid[~found].mean() ** found.sum() < 1e-6 else none
 
 
+def _without_placeholders(rows: Rows) -> Rows:
+    """Where every timeout's next observation is zeros, or its own again, the true one was not kept."""
+    flagged = rows.flag(*ENDS)
+    ends = rows["last"] & ~rows.flag("terminated") & (flagged if flagged.any() else ~edges(rows, "env"))
+    at = sample(ends & ~after(rows["last"], first=True))
+    here, there, inner = rows["obs"][at], rows["next_obs"][at], sample(~rows["last"])
+    if len(at) < 3 or whole(rows["obs"][inner]):
+        return rows
+    rests = ~any_across(rows["obs"][inner] != rows["next_obs"][inner])
+    copied = np.array_equal(here, there) and not rests.any()
+    if not (copied or (not there.any() and any_across(rows["next_obs"][inner] != 0).all())):
+        return rows
+    ends[-1] |= np.array_equal(rows["next_obs"][-1], rows["obs"][-1] * copied)
+    rows.note(ends, f"next_obs is only {'a copy of obs' if copied else 'zeros'} at each end, and is not used")
+    return rows.having(next_obs=np.where(ends[:, None], np.nan, rows["next_obs"]))
+
+
 def _without_resets_as_next(rows: Rows, motion: Motion) -> Rows:
     """Where ends' next observations begin other episodes, the true ones are lost."""
     last = rows["last"] & ~edges(rows, "env") & ~np.isnan(rows["next_obs"][:, 0])
@@ -282,10 +301,23 @@ def _running_on(rows: Rows, motion: Motion) -> Array:
         at = sample(kind & ~rows.flag("broken"))
         if len(at) < 3 or (kind & rows.flag("broken")).sum() > 0.5 * kind.sum():
             continue
-        actual, chance = motion.surprise(at), motion.surprise(at, np.resize(homes, len(at)))
-        reference = max(float(np.quantile(actual, 0.8)), motion.usual)
-        if stands_out(chance, reference, min(len(at), len(homes))) and not stands_out(
-            actual, 2 * motion.usual
-        ):
+        if _moves_on(motion, at, homes):
             running |= kind & ~rows.flag("broken")
     return running
+
+
+def _moves_on(motion: Motion, at: Array, homes: Array) -> bool:
+    """Whether these steps are ordinary, as steps to the start states `homes` would not be."""
+    actual, chance = motion.surprise(at), motion.surprise(at, np.resize(homes, len(at)))
+    reference = max(float(np.quantile(actual, 0.8)), motion.usual)
+    unlike_resets = stands_out(chance, reference, min(len(at), len(homes)))
+    return unlike_resets and not stands_out(actual, 2 * motion.usual)
+
+
+def _check_time_limit(rows: Rows, motion: Motion, limit: int) -> None:
+    """The ends that only the option has made, in a log that marks others."""
+    marked, edge = rows.flag(*ENDS), edges(rows, "env")
+    due = rows["last"] & ~marked & ~edge & ~rows.flag("broken") & _consecutive(rows)
+    homes = sample(after(marked | edge, first=True))
+    if due.sum() >= 3 and marked.sum() >= 3 and _moves_on(motion, sample(due), homes):
+        rows.refuse(due, f"the state is not reset at --time-limit {limit}; correct that, or give --as-logged")

@@ -8,7 +8,7 @@ import numpy as np
 from shiftlab.offline.transitions import Array, Transitions
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.readers import checks
-from shiftlab.pipeline.readers.columns import ENDS, FLAGS, ReadOptions
+from shiftlab.pipeline.readers.columns import ENDS, FLAGS, ReadOptions, doubts
 from shiftlab.pipeline.readers.ends import folded, repaired, with_ends
 from shiftlab.pipeline.readers.motion import breaks
 from shiftlab.pipeline.readers.order import chained, in_order, without_repeats
@@ -51,6 +51,7 @@ class Log:
 
 
 def link(rows: Rows, options: ReadOptions) -> Log:
+    rows.notes.extend(doubts(rows.names, options.columns))
     rows = _with_whole_steps(in_order(shaped(rows), options), options)
     if "next_obs" in rows and not (options.as_logged or ("episode" in rows and "step" in rows)):
         rows = chained(without_repeats(rows))
@@ -61,6 +62,7 @@ def link(rows: Rows, options: ReadOptions) -> Log:
         checks.check_values(rows)
         checks.check_actions(rows)
         if "next_obs" not in rows:
+            checks.check_halves(rows)
             checks.check_rewards(rows)
         rows = checks.with_steps_checked(rows)
     return _log(rows, _ages(rows, options), options)
@@ -225,8 +227,23 @@ def _short_of_the_limit(rows: Rows, unheralded: Array) -> Array:
     return short
 
 
+def _note_falls_at_the_limit(rows: Rows, options: ReadOptions) -> None:
+    """A `done` is often saved under the name of `terminated`. A task may also really end at one length."""
+    last, sizes = rows["last"], lengths(rows["last"])
+    ends = np.flatnonzero(last)[sizes == (longest := sizes.max())]
+    if len(ends) < 5 or longest == 1 or not rows["terminated"][ends].all():
+        return
+    stated = options.time_limit == longest or options.episode_ends == "truncated"
+    if stated or (rows["truncated"][ends].sum() >= 5 if "truncated" in rows else len(ends) >= len(sizes) - 1):
+        rows.notes.append(
+            f"all {len(ends):,} episodes of the greatest length, {longest:,}, are marked as terminated, and "
+            f"read so; if they timed out, give --column done={rows.names['terminated'][0]}"
+        )
+
+
 def _terminations(rows: Rows, ages: Array, options: ReadOptions) -> Array:
     if "terminated" in rows:
+        _note_falls_at_the_limit(rows, options)
         return rows["terminated"]
     unclear = (rows["done"] if "done" in rows else rows["last"]) & ~rows.flag("truncated")
     if "done" in rows and "truncated" in rows:
@@ -237,6 +254,11 @@ def _terminations(rows: Rows, ages: Array, options: ReadOptions) -> Array:
     if options.episode_ends == "truncated":
         return np.zeros_like(unclear)
     if options.time_limit:
+        if (longest := lengths(rows["last"]).max()) > options.time_limit + 1:
+            rows.refuse(
+                unclear & (positions(rows["last"]) > options.time_limit),
+                f"its episode is longer than --time-limit {options.time_limit}; one has {longest} steps",
+            )
         return np.asarray(unclear & (ages + 1 < options.time_limit))
     if options.episode_ends is None:
         cause = "a lone `done` column does not say" if "done" in rows else "no `terminated` column says"

@@ -18,7 +18,7 @@ from shiftlab.pipeline.readers.rows import Rows, after
 def read_hdf5(path: Path, given: Mapping[str, str]) -> Rows:
     with h5py.File(path, "r") as file:
         if "columns" in file and "num_episodes" in file:
-            return _d3rlpy_2(file)
+            return _d3rlpy_2(file, given)
         if "_meta" in file:
             return _tianshou(file, given)
         if all(isinstance(each, h5py.Group) for each in file.values()) and "reward" not in match_roles(
@@ -28,9 +28,9 @@ def read_hdf5(path: Path, given: Mapping[str, str]) -> Rows:
             return read_batches((_columns(file, name, given) for name in names), given)
         arrays = _columns(file, "/", given)
         if "episode_terminals" in arrays:
-            return _d3rlpy_1(
-                read_mapping(arrays, given), late="discrete_action" in file and "version" not in file
-            )
+            (ends,) = load(file, ["episode_terminals"])
+            late = "discrete_action" in file and "version" not in file
+            return _d3rlpy_1(read_mapping(arrays, given), ends.reshape(-1) == 1, late)
         return read_mapping(arrays, given)
 
 
@@ -69,13 +69,12 @@ def load(file: Any, names: Iterable[str]) -> list[Any]:
     return list(map(read, trees))
 
 
-def _d3rlpy_1(rows: Rows, late: bool) -> Rows:
-    last = rows["done"].reshape(-1) == 1
+def _d3rlpy_1(rows: Rows, last: Array, late: bool) -> Rows:
     last[-1] = True
     # It also flags the row before a fall.
-    rows = rows.having(
-        episode=np.cumsum(last) - last, done=None, terminated=last & (rows["terminated"].reshape(-1) == 1)
-    )
+    role = "terminated" if "terminated" in rows else "done"
+    flags = {"done": None, role: last & (rows[role].reshape(-1) == 1)}
+    rows = rows.having(episode=np.cumsum(last) - last, **flags)
     if not late:
         return rows
     rows.notes.append(
@@ -88,7 +87,7 @@ def _d3rlpy_1(rows: Rows, late: bool) -> Rows:
     )
 
 
-def _d3rlpy_2(file: Any) -> Rows:
+def _d3rlpy_2(file: Any, given: Mapping[str, str]) -> Rows:
     if "observations_0_0" in file:
         raise InputError("tuple observations are not supported; only vectors are")
     names = ("observations", "actions", "rewards", "terminated")
@@ -96,7 +95,7 @@ def _d3rlpy_2(file: Any) -> Rows:
         dict(zip(names, load(file, [f"{name}_{index}" for name in names]), strict=True))
         for index in range(int(file["num_episodes"][()]))
     )
-    return read_batches(episodes, {})
+    return read_batches(episodes, given)
 
 
 def _tianshou(file: Any, given: Mapping[str, str]) -> Rows:

@@ -113,7 +113,7 @@ def _read_file(path: Path, options: ReadOptions) -> Rows:
     inside = [path.parent] if path.name in ("main_data.hdf5", "metadata.json") else [path / "data", path]
     for folder in inside:
         if (folder / "metadata.json").is_file():
-            return read_minari(folder)
+            return read_minari(folder, options.columns)
     if path.is_dir():
         return _read_folder(path, options)
     with path.open("rb") as file:

@@ -1,7 +1,7 @@
 """Minari datasets, read from their files: Minari itself imports Gymnasium, and whatever a dataset names."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from shiftlab.pipeline.readers.rows import Rows
 NAMES = ("observations", "actions", "rewards", "terminations")
 
 
-def read_minari(folder: Path) -> Rows:
+def read_minari(folder: Path, given: Mapping[str, str]) -> Rows:
     metadata = json.loads((folder / "metadata.json").read_bytes())
     if not {"observation_space", "action_space"} <= set(metadata):
         raise InputError("its metadata.json lacks observation_space or action_space")
@@ -31,7 +31,7 @@ def read_minari(folder: Path) -> Rows:
     count, kind = metadata["total_episodes"], metadata.get("data_format", "hdf5")
     if count == 0:
         raise InputError("there are no rows")
-    return read_batches(_hdf5(folder, count) if kind == "hdf5" else _arrow(folder, count, kind), {})
+    return read_batches(_hdf5(folder, count) if kind == "hdf5" else _arrow(folder, count, kind), given)
 
 
 def _check(space: dict[str, Any], name: str) -> None:

@@ -36,6 +36,12 @@ def whole(numbers: Array) -> bool:
     return bool((numbers == np.round(numbers)).all())
 
 
+def tabular(observations: Array) -> bool:
+    """Whether states are few and discrete, so that their numbers are names, and no measure of distance."""
+    every = np.ones(len(observations), bool)
+    return whole(observations[sample(every)]) and not distinct(observations, every)
+
+
 def scale(observations: Array) -> Array:
     some = observations[:: -(-len(observations) // 4999)].astype(float)
     return np.asarray(np.ma.masked_invalid(some).std(axis=0).filled(0))

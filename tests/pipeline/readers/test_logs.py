@@ -106,6 +106,9 @@ def test_d3rlpy_1_flags_a_fall_twice():
     twice = {"terminals": np.float32(FELL | (ROWS == 2)), "episode_terminals": np.float32(LAST)}
     path = hdf5({**BARE, **twice, "discrete_action": False, "version": "1.0"})
     assert_true_to_the_episodes(read(path), final_states=False)
+    assert not read(
+        path, columns={"done": "terminals"}, episode_ends="truncated"
+    ).transitions.terminated.any()
 
 
 def test_d3rlpy_2():

@@ -1,7 +1,9 @@
 """Clean logs are read as they are, and damaged ones rightly or not at all."""
 
 from functools import cache
+from itertools import product
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -430,3 +432,87 @@ def test_a_lone_done_beside_autoreset_rows(layout):
     log = laid_out(autoreset(truth, np.random.default_rng(0)), layout)
     log["done"] = log.pop("terminated") | log.pop("truncated")
     assert_true_to(truth, read_log(log, ReadOptions(time_limit=12)))
+
+
+@cache
+def random_play(name, seed, steps, **settings):
+    env, rng, rows = gym.make(name, **settings), np.random.default_rng(seed), []
+    state = env.reset(seed=seed)[0]
+    for action in rng.integers(env.action_space.n, size=steps):
+        following, reward, fell, cut, _ = env.step(int(action))
+        rows.append((state, action, reward, fell, cut))
+        state = env.reset()[0] if fell or cut else following
+    names = "obs", "action", "reward", "terminated", "truncated"
+    return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "Taxi-v4", "CliffWalking-v1"])
+def test_clean_logs_of_discrete_states_are_read_from_their_flags_alone(name):
+    for seed, size in product(range(4), (52, 102, 206, 500)):
+        log = taken(random_play(name, seed, 500), slice(size))
+        kept = log["terminated"] | ~np.append(log["truncated"][:-1], True)
+        found = read_log(log, ReadOptions())
+        np.testing.assert_array_equal(found.transitions.observations[:, 0], log["obs"][kept])
+        assert size < 200 or not found.notes
+
+
+def test_shuffled_discrete_states_are_refused_or_doubted():
+    log, rng = random_play("FrozenLake-v1", 0, 500), np.random.default_rng(0)
+    with pytest.raises(InputError, match="out of order"):
+        read_log(taken(log, rng.permutation(500)), ReadOptions())
+    found = read_log(taken(log, rng.permutation(80)), ReadOptions())
+    assert "if they are shuffled" in found.notes[0]
+    assert not any("order" in check for check in found.checks)
+
+
+def test_a_discrete_jump_that_its_task_never_makes_is_an_unmarked_reset():
+    actions = np.tile([1, 1, 0], 60)
+    places = np.cumsum(2 * actions - 1) - (2 * actions - 1)
+    obs, action = (np.concatenate([each[:120], each]) for each in (places, actions))
+    log = {"obs": obs, "action": action, "reward": -np.ones(300), "terminated": np.zeros(300, bool)}
+    assert len(refused_then_read(log, "row 119: .* new episode", as_logged=True).transitions) == 299
+
+
+@pytest.mark.parametrize("layout", ["whole", "next"])
+@pytest.mark.parametrize("share", [0, 1], ids=["zeros", "a copy"])
+def test_a_placeholder_for_each_final_observation_is_not_used(share, layout):
+    truth = play(drift, 0)
+    log = truth | {"next_obs": truth["next_obs"].copy()}
+    log["next_obs"][ends(truth)] = share * truth["obs"][ends(truth)]
+    assert_true_to(truth, read_log(laid_out(log, layout), ReadOptions()))
+
+
+def test_next_observations_called_obs2():
+    truth = play(pole, 0)
+    log = laid_out(truth, "flags") | {"obs2": truth["next_obs"]}
+    assert_true_to(truth, read_log(log, ReadOptions()), share=1)
+    log["obs1"] = log.pop("obs")
+    found = refused_then_read(log, "--column next_obs=obs2", columns={"obs": "obs1", "next_obs": "obs2"})
+    assert_true_to(truth, found, share=1)
+
+
+@pytest.mark.parametrize("layout", ["whole", "next", "flags"])
+def test_a_time_limit_that_the_log_contradicts_is_refused(layout):
+    truth = play(climb, 0)
+    log = laid_out(truth, layout)
+    log["done"] = log.pop("terminated") | log.pop("truncated")
+    with pytest.raises(InputError, match="--time-limit 5"):
+        read_log(log, ReadOptions(time_limit=5))
+
+
+@pytest.mark.parametrize("timeouts", [True, False])
+def test_timeouts_that_are_all_called_terminal_are_doubted(timeouts):
+    truth = play(swing, 0)
+    log = truth | {"terminals": truth["truncated"]}
+    log = {name: log[name] for name in log if name != "terminated" and (timeouts or name != "truncated")}
+    assert "--column done=terminals" in read_log(log, ReadOptions()).notes[0]
+    assert_true_to(truth, read_log(log, ReadOptions({"done": "terminals"}, "truncated")), share=1)
+
+
+def test_columns_that_seem_missed_are_named():
+    log = laid_out(play(pole, 0), "no next")
+    log["obs_0"], log["obs_speed"] = log.pop("obs").T
+    mistyped, missed = read_log(log, ReadOptions({"reward": "rewrd"})).notes
+    assert "reward=rewrd" in mistyped
+    assert missed.startswith("obs_speed is not read")
+    assert not read_log(log, ReadOptions({"obs": "obs_*"})).notes
