@@ -60,6 +60,11 @@ def fourier(
     selection_ridge: float = 1e-8,
 ) -> Fourier:
     """The draw, among `bandwidths`, under which LSTD's held-out TD error on `data` is least."""
+    if actions.discrete and actions.size > dimension:
+        raise ValueError(
+            f"fourier shares its {dimension:,} features among the actions, and there are {actions.size:,}; "
+            "raise its `dimension`, or use an estimator that takes no features"
+        )
     inputs, dimension = inputs_of(data, actions, dimension)
     return min(
         (Fourier.draw(inputs, dimension, bandwidth, seed) for bandwidth in bandwidths),

@@ -46,6 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"shiftlab: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2
+    except MemoryError as error:
+        print(f"shiftlab: out of memory; use fewer rows or features. {error}".strip(), file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("shiftlab: interrupted; the same command carries on from the store", file=sys.stderr)
         return 130

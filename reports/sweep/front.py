@@ -59,7 +59,7 @@ def fixed(runs: Runs) -> str:
 
 
 def headline(runs: Runs) -> str:
-    ranked, keys = runs.ranking, listed(runs.grid.keys, 4)
+    ranked, keys = runs.ranking, listed(runs.grid.values, 4)
     if len(ranked) == 1 or not ranked.behind[1:].all():
         return f"A sweep over {keys}"
     return f"Across {keys}, {method_phrase(_method(ranked.iloc[0]))} had the lowest error"
@@ -99,7 +99,7 @@ def best_setting(runs: Runs) -> str:
         return ""
     number, *method = scores.idxmin()
     setting = runs.studies[number - 1].setting
-    where = listed(f"{key} = {value_text(setting[key])}" for key in runs.grid.keys)
+    where = listed(f"{key} = {value_text(setting[key])}" for key in runs.grid.values)
     return (
         f"{where} (setting {number}), where {method_phrase(tuple(method))} reached {percent(scores.min())}. "
         "True errors chose it, so it is an oracle's choice."

@@ -92,3 +92,10 @@ def test_a_held_pose_does_not_shrink_the_kernel():
     # Two standardised rows are √2 apart in the mean square.
     spread = Fourier.draw(inputs, 4000, 1, 0).frequencies.std() * inputs.std()
     assert spread == pytest.approx(2 / np.sqrt(2), rel=0.05)
+
+
+def test_more_actions_than_fourier_features_are_refused():
+    states, actions = np.float32([[0], [1]]), np.array([0, 4000])
+    data = Transitions(states, actions, np.ones(2), states, np.ones(2, bool), np.arange(2))
+    with pytest.raises(ValueError, match=r"512 features .* 4,001"):
+        fourier(data, lambda _: actions, Discrete(4001), 0.9, 0)

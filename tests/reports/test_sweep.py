@@ -178,3 +178,9 @@ def test_a_method_keeps_its_colour_and_no_two_look_alike():
     assert all(method_pens([method])[method] == pens[method] for method in BUILT_IN)
     assert len({pens[method]["color"] for method in BUILT_IN}) == len(BUILT_IN)
     assert len({(pen["color"], pen["marker"]) for pen in pens.values()}) == len(methods)
+
+
+def test_the_best_of_a_few_trials_is_named_by_every_key():
+    runs = loaded(lstd(error, gamma=gamma, samples=n) for error, gamma, n in ((3, 0.5, 100), (1, 0.9, 200)))
+    assert front.best_setting(runs).startswith("gamma = 0.9 and samples = 200")
+    assert front.headline(runs) == "A sweep over gamma and samples"
