@@ -65,6 +65,8 @@ class Composer:
                 f"{self.name}: a main config of your own needs `defaults: [config, _self_]`, "
                 "and so a name other than config"
             )
+        if "experiment" in composed:
+            raise InputError("experiment: its file must begin with the line `# @package _global_`")
         HydraConfig.instance().set_config(composed)
         return composed
 

@@ -40,6 +40,8 @@ class Overrides:
             given["ridge"] = self._parse(f"ridge=[{values}]")
         self.parsed = {key: self._parse(line) for key, line in in_files.items()} | given
         self.lines = []
+        self.unheld = [key for key, each in given.items() if not (each.is_delete() or _holds(base, key))]
+        """Keys that the chosen files lack, as they do those of a method that is not selected."""
         for key, override in given.items():
             line, swept = line_of(override), key.partition(".")[0] in set(self.swept) & set(groups)
             if key in in_files:

@@ -118,6 +118,7 @@ class Sweep:
         if "${" in str(out):
             self.overrides.add("hydra.output_subdir=null")
         if not self.multirun and self._launcher in ("joblib", "basic"):
+            self._check_used(self.jobs)
             answer(Batch({0: self.jobs[0]}, {0: out / "jobs/0"}, lambda work, _: self._run_alone(out, work)))
             return
 
@@ -129,7 +130,7 @@ class Sweep:
                 _check_shared(each, proposal.master)
             jobs = {number: self._job(each) for number, each in composed.items()}
             if proposal.first == 0:
-                self._check_swept(known or list(jobs.values()))
+                self._check_used(known or list(jobs.values()))
             folders = {number: _folder(each, out) for number, each in composed.items()}
             return answer(Batch(jobs, folders, proposal.launch))
 
@@ -207,8 +208,8 @@ class Sweep:
         if OmegaConf.is_list(direction := sweeper.get("direction")) and len(direction) > 1:
             raise InputError("hydra.sweeper.direction: a job returns one objective")
 
-    def _check_swept(self, jobs: Sequence[Config]) -> None:
-        for key in self.overrides.swept:
+    def _check_used(self, jobs: Sequence[Config]) -> None:
+        for key in (*self.overrides.swept, *self.overrides.unheld):
             group, name, *_ = f"{key}.".split(".")
             of_method = name and group in ("features", "estimators", "collectors")
             if of_method and not any(name in getattr(job, group) for job in jobs):

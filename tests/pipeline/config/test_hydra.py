@@ -158,6 +158,8 @@ def test_tab_completion(line, expected, capsys, monkeypatch):
         ("-m hydra/sweeper=optuna seed=0,1 until=collect", "until"),
         ("-m hydra/sweeper=optuna seed=0,1 objective=best", "risk"),
         ("-m features=last_layer features.fourier.dimension=4,8", "no job uses fourier"),
+        ("estimators.fqe.steps=5", "no job uses fqe"),
+        ("-m seed=0,1 collectors.flsvi.rounds=2", "no job uses flsvi"),
         ("-m +experiment=samples,discount", "itself swept"),
         ("+experiment=nope", "random_share"),
         ("-m hydra/sweeper=optuna seed=0,1 hydra.sweeper.direction=up", "hydra.sweeper"),
@@ -170,6 +172,11 @@ def test_tab_completion(line, expected, capsys, monkeypatch):
 def test_what_cannot_take_effect_is_refused_before_any_work(arguments, cause, capsys):
     assert cause in error_line(capsys, "run", *arguments.split())
     assert not list(Path().iterdir())
+
+
+def test_an_experiment_without_its_header_is_told_so(capsys):
+    write("mine/experiment/bare.yaml", "gamma: 0.5")
+    assert "@package _global_" in error_line(capsys, "run", "--config-dir", "mine", "+experiment=bare")
 
 
 def test_a_single_run_has_hydras_folder_and_files():

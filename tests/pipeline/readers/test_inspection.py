@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from support import error_line, shiftlab
@@ -61,3 +62,8 @@ def test_it_imports_no_simulator():
     code = "import sys; from shiftlab.pipeline.cli import main; "
     code += f"sys.exit(main({COMMAND}) or any(sys.modules.keys() & {heavy}))"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_running_out_of_memory_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("shiftlab.pipeline.readers.inspection.read_log", Mock(side_effect=MemoryError))
+    assert "out of memory" in error_line(capsys, "inspect", "log.csv")
