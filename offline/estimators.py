@@ -112,7 +112,12 @@ class Estimator:
         offered |= {"actions": problem.policies[0].actions, "rounds": rounds}
         tried = list(ridges) if "ridge" in self.takes else [None]
         if "problem" in self.takes:
+            if apart := sorted(self.takes - {*offered, "ridge"}):
+                raise ValueError(f"it takes problem, which is for all policies, so it cannot take {apart[0]}")
             answers = [self._call(offered | {"ridge": ridge}) for ridge in tried]
+            answers = [list(each) if isinstance(each, Iterable) else [] for each in answers]
+            if any(len(each) != len(problem.policies) for each in answers):
+                raise ValueError("it takes problem, so it must return a list with an answer for each policy")
             by_policy = list(zip(*answers, strict=True))
         elif problem.horizon:
             raise ValueError("it values an infinite horizon only")
@@ -170,10 +175,15 @@ class Estimator:
 
 def _fit(answer: Any, problem: Problem, bounds: tuple[float, float], basis: Basis | None = None) -> Fit:
     if isinstance(answer, Fit):
-        return answer
+        if np.shape(answer.predictions)[1:] != (len(problem.states),):
+            raise ValueError(
+                f"a Fit's predictions must be (rounds, {len(problem.states)}), one for each state"
+            )
+        return answer if answer.status != "ok" or np.isfinite(answer.values).all() else _not_finite(answer)
     if callable(answer):
         if (values := np.asarray(answer(problem.states), float)).shape == (len(problem.states),):
-            return replace(Fit.assess(values[None], bounds), at=answer)
+            fit = replace(Fit.assess(values[None], bounds), at=answer)
+            return fit if np.isfinite(values).all() else _not_finite(fit)
     elif (
         basis and np.ndim(answer) in (1, 2) and np.size(answer) and np.shape(answer)[-1] == basis.phi.shape[1]
     ):
@@ -182,6 +192,11 @@ def _fit(answer: Any, problem: Problem, bounds: tuple[float, float], basis: Basi
         return replace(fit, at=lambda states: predict(thetas[-1], basis.at(states))[0])
     weights = f"weights ({basis.phi.shape[1]},) or (rounds, {basis.phi.shape[1]}), or " if basis else ""
     raise ValueError(f"an estimator must return {weights}a function from observations (n, k) to values (n,)")
+
+
+def _not_finite(fit: Fit) -> Fit:
+    predictions = np.where(np.isfinite(fit.predictions), fit.predictions, np.inf)
+    return Fit(predictions, "unstable", "unusable", "its values are not finite", fit.at)
 
 
 def _steadiest(fits: list[Fit], ridges: Sequence[Any]) -> list[Fit]:

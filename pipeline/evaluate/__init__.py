@@ -15,7 +15,7 @@ from shiftlab.offline.transitions import Array
 from shiftlab.offline.uncertainty import margin
 from shiftlab.pipeline.errors import InputError, about
 from shiftlab.pipeline.evaluate.inputs import FilePath, PolicySource, gather
-from shiftlab.pipeline.evaluate.methods import DEFAULT, Given, Methods
+from shiftlab.pipeline.evaluate.methods import DEFAULT, LINEAR, Given, Methods
 from shiftlab.pipeline.folders import EVALUATION, claim
 from shiftlab.pipeline.progress import when_slow
 from shiftlab.pipeline.readers.columns import ReadOptions
@@ -27,7 +27,7 @@ from shiftlab.reports.evaluation.result import Comparison, Evaluation, PolicyRes
 if TYPE_CHECKING:
     from shiftlab.pipeline.simulators.values import Rollouts
 
-MAX_STARTS = 50_000
+MAX_STARTS, MAX_GAMMA = 50_000, 0.999999
 TRUTH_EPISODES, TRUTH_TOLERANCE = 100, 1e-4
 
 
@@ -37,7 +37,7 @@ def evaluate(
     *,
     gamma: float = 0.99,
     horizon: int | None = None,
-    estimator: Given | Sequence[Given] = (),
+    estimator: Given | Sequence[Given] | None = None,
     features: str | FeatureMap | None = None,
     config_dir: FilePath | None = None,
     seed: int = 0,
@@ -54,11 +54,12 @@ def evaluate(
     `ValueError`. docs/evaluate.md describes the other arguments and the result.
     """
     _check(gamma, horizon, seed)
-    others = [estimator] if isinstance(estimator, str) or callable(estimator) else estimator
+    others = [estimator] if isinstance(estimator, str) or callable(estimator) else estimator or ()
     methods = Methods.asked(others, features, [Path(config_dir).expanduser()] if config_dir else [])
     for name, each in methods.estimators.items():
         if horizon and "problem" not in each.takes:
-            raise InputError(f"--horizon: {name} values an infinite horizon only")
+            asked = "--features" if features and name == LINEAR else name
+            raise InputError(f"--horizon: {asked} values an infinite horizon only")
     folder = None if out is None else claim(Path(out).expanduser(), EVALUATION, "--out")
     simulator = _simulator(env, gamma, horizon, seed) if env else None
     options = ReadOptions(**{name: given for name, given in reading.items() if given is not None})
@@ -73,6 +74,8 @@ def evaluate(
         fits, results = methods.fit(problem), []
         for index, subject in enumerate(inputs.subjects):
             (reference,) = fits[DEFAULT][index]
+            if not reference.uncertainty:
+                raise InputError(f"--config-dir: {DEFAULT} gives all the intervals, so rename your own")
             found = {name: estimate(each[index], reference, problem.bounds) for name, each in fits.items()}
             name = next(iter(found))
             answer = found.pop(name)
@@ -111,6 +114,8 @@ def _check(gamma: float, horizon: int | None, seed: int) -> None:
         raise InputError(f"--horizon: must be a whole number from 1 to {MAX_STEPS:,}; got {horizon!r}")
     if not (0 <= gamma < 1 or (horizon and gamma == 1)):
         raise InputError(f"--gamma: must be a number in [0, 1), or 1 with --horizon; got {gamma}")
+    if gamma > MAX_GAMMA and not horizon:
+        raise InputError(f"--gamma: above {MAX_GAMMA} it needs --horizon; got {gamma}")
     if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
         raise InputError(f"--seed: must be a whole number from 0 to {2**32 - 1}; got {seed!r}")
 

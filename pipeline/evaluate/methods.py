@@ -38,12 +38,16 @@ class Methods:
         cls, given: Sequence[Given], features: Given | None = None, folders: Sequence[Path] = ()
     ) -> Methods:
         estimators = {}
-        for each in given:
+        for place, each in enumerate(given):
+            if each in given[:place]:
+                continue
             with about("--estimator"):
                 found = (
                     Estimator(each) if callable(each) else estimator_of(_checked("estimators", each, folders))
                 )
-            estimators[_name(each)] = found
+            # Functions may share a name, with one another or with a YAML file.
+            shared = callable(each) and (_name(each) in estimators or _name(each) in given)
+            estimators[_name(each) + f" ({len(estimators) + 1})" * shared] = found
         if not (features is None or callable(features)):
             with about("--features"):
                 _checked("features", features, folders)

@@ -10,7 +10,7 @@ from stable_baselines3 import DQN, PPO, TD3
 from support import error_line, shiftlab
 from tabular import GAMMA, climb, exact_values, log, one_hot, stay_low
 
-from shiftlab.offline import Transitions
+from shiftlab.offline import Fit, Transitions
 from shiftlab.pipeline.evaluate import evaluate
 
 
@@ -129,6 +129,8 @@ def test_the_page_keeps_names_as_text_and_spares_other_files(capsys):
     ("options", "words"),
     [
         (["--gamma", 1], ["--gamma", "[0, 1)"]),
+        (["--gamma", 1 - 1e-10], ["--gamma", "--horizon"]),
+        (["--horizon", 5, "--features", "fourier"], ["--horizon", "--features"]),
         (["--horizon", 0], ["--horizon", "10,000"]),
         (["--horizon", 5, "--estimator", "lstd"], ["--horizon", "lstd"]),
         (["--estimator", "magic"], ["--estimator", "doubly_robust"]),
@@ -172,6 +174,40 @@ def test_other_estimators_stand_beside_the_default_and_plug_ins_among_them():
     assert policy["others"]["flat"]["verdict"] != "reliable"
     assert repr(found) == str(found)
     assert len(repr(found)) + len(repr(found.policies)) < 2000
+
+
+@pytest.mark.parametrize(
+    ("plug_in", "words"),
+    [
+        (lambda problem: None, "each policy"),
+        (lambda problem: [], "each policy"),
+        (lambda problem: np.sin, "each policy"),
+        (lambda problem, policy: [], "cannot take policy"),
+        (lambda rows: Fit(np.ones(30)), "rounds, 30"),
+    ],
+)
+def test_a_plug_in_that_breaks_the_interface_is_told_how(plug_in, words):
+    with pytest.raises(ValueError, match=words):
+        evaluate(climb, log(), estimator=plug_in)
+
+
+def test_plug_ins_of_one_name_are_kept_apart_and_nan_is_no_value():
+    def model(rows):
+        return lambda states: states[:, 0] + 1
+
+    nans = [lambda rows: Fit(np.full((1, 30), np.nan)), lambda rows: lambda states: states[:, 0] * np.nan]
+    (result,) = evaluate(climb, log(), gamma=GAMMA, estimator=[model, *nans, "model"]).policies
+    assert result.value == pytest.approx(exact_values(climb)[0])
+    assert [each.value for each in result.others.values()] == [1, None, None]
+    assert all("not finite" in each.reason for each in list(result.others.values())[1:])
+
+
+def test_a_yaml_file_cannot_replace_the_source_of_the_intervals():
+    Path("estimators").mkdir()
+    Path("estimators/model.yaml").write_text("model: {function: 'own.py:flat'}")
+    Path("own.py").write_text("def flat(rows): return lambda states: states[:, 0]")
+    with pytest.raises(ValueError, match="rename"):
+        evaluate(climb, log(), config_dir=".")
 
 
 def test_a_horizon_gives_the_return_of_an_episode():
