@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import kolmogorov, stdtrit
 
 from shiftlab.offline.estimators import Problem
 from shiftlab.offline.fits import Fit
@@ -14,7 +14,7 @@ from shiftlab.offline.transitions import Array, Transitions, keys
 from shiftlab.offline.uncertainty import Uncertainty, Z
 
 MAX_ROWS, MIN_EPISODES = 500_000, 5
-SAME, TIES, LUCK = 1e-6, 1e-3, 0.1
+SAME, TIES, LUCK, UNFAIR = 1e-6, 1e-3, 0.1, 1e-4
 
 
 def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy) -> Fit:
@@ -49,7 +49,10 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
     slope = np.clip(np.cov(returns, modelled)[0, 1] / modelled.var(ddof=1), 0, 1) if typical else 1
     value, share = returns.mean() + slope * gap, left.mean()
     spread = (returns - slope * modelled).std(ddof=2) / np.sqrt(count) * stdtrit(count - 2, 0.975) / Z
-    errors = np.array([spread, share * tail.noise / Z])
+    # Episodes that never met a reward that other rows did say nothing of its chance.
+    alike = problem.data.rewards[np.isin(problem.data.terminated, np.unique(own.terminated))]
+    missed = np.ptp(own.rewards) == 0 < np.ptp(alike)
+    errors = np.array([spread, share * tail.noise / Z, missed * fit.uncertainty.noise / Z])
     cause = f"its own episodes stop early, and after them {tail.cause}"
     found = Uncertainty(
         {f"own play {id(policy)}": errors}, share * tail.below, share * tail.above, problem.limits, cause
@@ -66,7 +69,7 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
 def _own_episodes(problem: Problem, policy: Policy) -> Transitions | None:
     """Those from the states to value, unless other policies' episodes could pass for them by luck.
 
-    Lucky ones would be the short ones, and so no fair sample.
+    Lucky ones would be the short ones, and so no fair sample. Nor are those from only some kinds of start.
     """
 
     def agrees(rows: Transitions) -> Array:
@@ -74,7 +77,8 @@ def _own_episodes(problem: Problem, policy: Policy) -> Transitions | None:
 
     data = problem.data
     firsts, episodes = data[data.starts], data.starts.cumsum() - 1
-    possible = agrees(firsts) & np.isin(keys(firsts.observations), keys(problem.states))
+    valued = np.isin(keys(firsts.observations), keys(problem.states))
+    possible = agrees(firsts) & valued
     possible &= (np.bincount(episodes) * possible).cumsum() <= MAX_ROWS
     if possible.sum() < MIN_EPISODES:
         return None
@@ -84,4 +88,21 @@ def _own_episodes(problem: Problem, policy: Policy) -> Transitions | None:
     own = (np.bincount(episodes, ~same) == 0) | (np.mean(~same) < TIES)
     others = same[~own[episodes] & ~rows.starts]
     lucky = np.sum(others.mean() ** (np.bincount(episodes) - 1)) if len(others) else 0
-    return rows[own[episodes]] if own.sum() >= max(MIN_EPISODES, lucky / LUCK) else None
+    if own.sum() < max(MIN_EPISODES, lucky / LUCK):
+        return None
+    possible[possible] = own
+    unfair = _differ(firsts.observations[possible], firsts.observations[valued & ~possible])
+    return None if unfair else rows[own[episodes]]
+
+
+def _differ(some: Array, rest: Array) -> bool:
+    """Whether any coordinate is distributed differently, by the Kolmogorov–Smirnov test."""
+    if not len(rest):
+        return False
+    gaps = []
+    for first, second in zip(np.sort(some.T), np.sort(rest.T), strict=True):
+        shares = (
+            np.searchsorted(each, np.append(first, second), "right") / len(each) for each in (first, second)
+        )
+        gaps.append(np.abs(np.subtract(*shares)).max())
+    return bool(kolmogorov(max(gaps) / np.sqrt(1 / len(some) + 1 / len(rest))) * len(gaps) < UNFAIR)

@@ -43,6 +43,7 @@ class Table:
         self.rewards = np.bincount(outcome, data.rewards) / self.counts
         self.scatter = np.bincount(outcome, np.square(data.rewards - self.rewards[outcome]))
         self.visits = np.bincount(pairs, minlength=size * self.width)
+        self.repeats = len(data) - int(np.count_nonzero(self.visits))
 
     def fit(self, policy: Policy, states: Array) -> Fit:
         problem, size = self.problem, len(self.states)
@@ -106,7 +107,6 @@ class Table:
         surprises = targets - np.bincount(self.pairs, targets * self.counts / visits)[self.pairs]
         shares = occupancy[self.pairs] / visits
         # A pair seen once looks certain, so each gets one more row with the variance of the rest.
-        spare = max(self.visits.sum() - np.count_nonzero(self.visits), 1)
-        pooled = (self.counts @ np.square(surprises) + self.scatter.sum()) / spare
+        pooled = (self.counts @ np.square(surprises) + self.scatter.sum()) / max(self.repeats, 1)
         rest = np.sqrt(self.scatter + pooled * self.counts / visits)
         return np.concatenate([shares * surprises * np.sqrt(self.counts), shares * rest])

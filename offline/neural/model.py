@@ -20,6 +20,9 @@ from shiftlab.offline.transitions import Array, keys
 from shiftlab.offline.uncertainty import Uncertainty, escape_bias
 
 LANES, LARGE_LANES = 512, 192
+LEAST_ROWS = 30
+"""Fewer cannot rule out an outcome that comes one time in ten. In a table, only repeated steps count."""
+FEW = "the logs hold too few like steps to show what is left to chance; log more episodes"
 ROUGH = "the model fits even the logged steps only roughly; more rows would help"
 
 log = logging.getLogger(__name__)
@@ -31,16 +34,23 @@ def model(problem: Problem, effort: float = 1) -> list[Fit]:
     if not 0 < effort < np.inf:
         raise ValueError(f"effort must be a number above 0; got {effort!r}")
     if is_table(problem):
-        estimate = Table(problem).fit
+        table = Table(problem)
+        estimate, evidence = table.fit, table.repeats
     else:
         dynamics = learn(problem.data, problem.policies[0].actions, effort, problem.seed)
-        estimate = partial(_fit, dynamics, problem)
+        estimate, evidence = partial(_fit, dynamics, problem), dynamics.rows
     fits = []
     for index, policy in enumerate(problem.policies, start=1):
         if len(problem.policies) > 1:
             log.info("valuing policy %s of %s", index, len(problem.policies))
         fits.append(corrected(partial(estimate, policy), problem, policy))
-    return fits
+    return fits if evidence >= LEAST_ROWS else [_unproven(each, problem) for each in fits]
+
+
+def _unproven(fit: Fit, problem: Problem) -> Fit:
+    below, above = escape_bias(float(fit.values.mean()), 0, 1, problem.limits)
+    found = Uncertainty({}, below, above, problem.limits, FEW)
+    return replace(fit, verdict="unusable", reason=FEW, uncertainty=found)
 
 
 def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) -> Fit:
@@ -59,11 +69,13 @@ def _fit(dynamics: Dynamics, problem: Problem, policy: Policy, states: Array) ->
     values, members = by_lane.reshape(-1, repeats).mean(axis=1), len(by_member)
     value = float(by_member.mean())
     unplayed = 1 - len(starts) / len(firsts)
+    # Lanes line up only between policies that repeat each start as often.
     errors = {
         "members": calibration.spread(len(dynamics.errors)) * (by_member - value) / np.sqrt(members - 1),
-        "luck": ((played.returns - by_lane) * weights).ravel() / np.sqrt(members * (members - 1)),
+        f"luck in {repeats} repeats": ((played.returns - by_lane) * weights).ravel()
+        / np.sqrt(members * (members - 1)),
         "size of chance": np.array([value * float(dynamics.chance.mean()) / np.sqrt(len(dynamics.errors))]),
-        "starts": (by_lane - value) * weights * np.sqrt(unplayed),
+        f"starts in {repeats} repeats": (by_lane - value) * weights * np.sqrt(unplayed),
     }
     kept, escaped = (float(each.mean(axis=0) @ weights) for each in (played.kept, played.escaped))
     limits, least = _limits(problem, value), calibration.bias(dynamics.roughness) * abs(value)
@@ -86,6 +98,8 @@ def _limits(problem: Problem, value: float) -> tuple[float, float]:
 
 def _cause(played: Rollouts, size: int) -> str:
     lost = 1 - played.covered
+    if played.unfinished and lost[-1] < 0.5:
+        return f"the rollouts stop at step {len(lost):,}, and what comes after is a guess; set a --horizon"
     step = int(np.argmax(lost >= lost[-1] / 2))
     side, column = np.unravel_index(played.excess.argmax(), played.excess.shape)
     if played.excess.sum() < lost[-1] / 2:
@@ -94,4 +108,5 @@ def _cause(played: Rollouts, size: int) -> str:
         where = f"as observation {column} goes {('below', 'above')[side]} all that was logged"
     else:
         where = "by actions beyond those logged"
-    return f"{lost[-1]:.0%} of its episodes leave the logs, around step {step}, {where}; log some play there"
+    share = f"{lost[-1]:.0%}" if lost[-1] >= 0.01 else "under 1%"
+    return f"{share} of its episodes leave the logs, around step {step}, {where}; log some play there"

@@ -58,6 +58,8 @@ class StepModel:
         That is the members' spread over the spread of the changes themselves.
         """
         rows = self.held[0][examples.counted[self.held[0], 0]]
+        if not len(rows):
+            return torch.zeros(self.size), 0
         means = self(examples.inputs[rows].expand(MEMBERS, -1, -1))[0]
         error = (means[0] - examples.targets[rows]).abs().mean(dim=0)
         spread = (means - means.mean(dim=0)).square().sum(dim=0).div(MEMBERS - 1).sqrt().mean(dim=0)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tabular import ACTIONS, GAMMA, REWARDS, climb, exact_values, log, stay_low, step
 
-from shiftlab.offline import Problem
+from shiftlab.offline import Problem, Transitions
 from shiftlab.offline.neural.model import model
 from shiftlab.offline.policies import Deterministic, Uniform
 from shiftlab.offline.uncertainty import Uncertainty, margin
@@ -54,6 +54,31 @@ def test_logs_that_never_paid_put_no_bound_on_what_lies_beyond():
     data.rewards[:] = 0
     found = fit(data[data.observations[:, 0] < 2], climb)
     assert found.uncertainty.interval(0) == (-np.inf, np.inf)
+
+
+def bandit(states, actions, rewards):
+    states = np.float32(states)[:, None]
+    return Transitions(states, actions, rewards, states, actions < 2, np.arange(len(states)))
+
+
+def test_own_episodes_from_one_start_do_not_vouch_for_another():
+    data = bandit(np.arange(200) % 2, np.zeros(200, int), 1.0 + np.arange(200) % 2)
+    found = fit(data, lambda seen: seen[:, 0], data.observations)
+    # Half of the starts pay 1, and the rest anything from 0 to 2.
+    assert found.uncertainty.interval(found.values.mean()) == pytest.approx((0.5, 1.5), rel=1e-4)
+
+
+def test_own_episodes_that_missed_a_rare_reward_are_not_certain():
+    rows = np.arange(600)
+    data = bandit(0 * rows, np.int64(rows >= 30), 1.0 + 100 * (rows % 100 == 99))
+    assert fit(data, lambda seen: seen[:, 0]).verdict != "reliable"
+
+
+@pytest.mark.parametrize("states", [[0], [0] * 10, range(100)])
+def test_steps_that_were_hardly_repeated_are_not_taken_for_certain(states):
+    data = bandit(states, np.zeros(len(states), int), np.ones(len(states)))
+    found = fit(data, lambda seen: 0 * seen[:, 0], data.observations)
+    assert (found.verdict, found.uncertainty.interval(1)) == ("unusable", (0, 1))
 
 
 def test_shared_errors_cancel_in_a_difference():

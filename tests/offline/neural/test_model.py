@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from shiftlab.offline import Box, Problem, Transitions
+from shiftlab.offline import Box, Discrete, Problem, Transitions
 from shiftlab.offline.neural.dynamics import learn
 from shiftlab.offline.neural.model import model
 from shiftlab.offline.neural.structure import Shape, find_walls
-from shiftlab.offline.policies import Deterministic
+from shiftlab.offline.policies import Deterministic, Uniform
 from shiftlab.offline.uncertainty import margin
 
 ACTIONS, GAMMA = Box((-1.0,), (1.0,)), 0.9
@@ -93,6 +93,39 @@ def test_the_interval_widens_as_a_policy_leaves_the_logs_and_says_where():
     assert (stays.verdict, leaves.verdict) == ("reliable", "unusable")
     assert "observation 0 goes above" in leaves.reason
     assert leaves.uncertainty.interval(leaves.values.mean())[1] <= 100
+
+
+def test_a_policy_that_samples_is_compared_with_one_that_does_not():
+    data = log(lambda states, taken, rng: (np.sin(2 * states) / 2 + taken, states[:, 0], taken[:, 0] > 2), 30)
+    more, less = fits(data, [pushing(0.7), Uniform(ACTIONS)])
+    assert more.values.mean() - less.values.mean() > margin(more.uncertainty, less.uncertainty)
+
+
+def test_rewards_that_come_as_the_rollouts_stop_or_later_are_within_the_interval():
+    def step(states, taken, rng):
+        following = states + taken / 2 + 0.5
+        return following, 10.0 * (following[:, 0] > 20), following[:, 0] > 20
+
+    found = fits(log(step, 40, 70, spread=0.05), [pushing(0.125), pushing(-0.1)])
+    for fit, steps in zip(found, (35, 44), strict=True):
+        assert holds(fit, 10 * GAMMA**steps)
+        assert "rollouts stop" in fit.reason
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bandit_is_trusted_only_where_the_logs_took_the_action():
+    states = np.random.default_rng(0).uniform(-1, 1, (500, 1)).astype(np.float32)
+    taken = np.int64(states[:, 0] > 0)
+    data = Transitions(states, taken, 1 + abs(states[:, 0]), states, taken < 2, np.arange(500))
+    same, opposite = fits(data, [Deterministic(lambda seen, k=k: k * seen > 0, Discrete(2)) for k in (1, -1)])
+    assert (same.verdict, opposite.verdict) == ("reliable", "unusable")
+
+
+def test_one_step_beyond_the_logged_actions_is_not_trusted():
+    data = log(lambda states, taken, rng: (states, 3 - taken[:, 0] ** 2 / 9, taken[:, 0] > 2), 25)
+    data.actions[:] /= 3
+    within, beyond = fits(data, [pushing(0.1), pushing(1)], horizon=1)
+    assert (within.verdict, beyond.verdict) == ("reliable", "unusable")
 
 
 def test_its_own_episodes_correct_a_model_that_cannot_see_the_clock():
