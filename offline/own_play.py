@@ -49,10 +49,7 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
     slope = np.clip(np.cov(returns, modelled)[0, 1] / modelled.var(ddof=1), 0, 1) if typical else 1
     value, share = returns.mean() + slope * gap, left.mean()
     spread = (returns - slope * modelled).std(ddof=2) / np.sqrt(count) * stdtrit(count - 2, 0.975) / Z
-    # Episodes that never met a reward that other rows did say nothing of its chance.
-    alike = problem.data.rewards[np.isin(problem.data.terminated, np.unique(own.terminated))]
-    missed = np.ptp(own.rewards) == 0 < np.ptp(alike)
-    errors = np.array([spread, share * tail.noise / Z, missed * fit.uncertainty.noise / Z])
+    errors = np.array([spread, share * tail.noise / Z])
     cause = f"its own episodes stop early, and after them {tail.cause}"
     found = Uncertainty(
         {f"own play {id(policy)}": errors}, share * tail.below, share * tail.above, problem.limits, cause
@@ -60,6 +57,10 @@ def corrected(estimate: Callable[[Array], Fit], problem: Problem, policy: Policy
 
     (low, high), (least, most) = fit.uncertainty.interval(fit.values.mean()), found.interval(value)
     if high - low <= most - least and least <= fit.values.mean() <= most:
+        return fit
+    # Episodes that never met a reward that other rows did say nothing of its chance.
+    alike = problem.data.rewards[np.isin(problem.data.terminated, np.unique(own.terminated))]
+    if np.ptp(own.rewards) == 0 < np.ptp(alike) and low <= value <= high:
         return fit
     shift = value - fit.values.mean()
     moved = Fit.within(fit.values + shift, found, problem.bounds)

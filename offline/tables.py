@@ -11,10 +11,11 @@ from shiftlab.offline.fits import Fit
 from shiftlab.offline.pairs import chunked
 from shiftlab.offline.policies import Policy
 from shiftlab.offline.transitions import Array, keys
-from shiftlab.offline.uncertainty import Uncertainty, escape_bias
+from shiftlab.offline.uncertainty import ROUNDING, Uncertainty, escape_bias
 
 MAX_PAIRS, PROBE_ROWS = 2_000_000, 1_000_000
 LEAST_DRAWS, ALL_DRAWS = 64, 400_000
+UNMET = "by chance, its logged steps may have missed a reward; log more of its own play"
 
 
 def is_table(problem: Problem) -> bool:
@@ -69,9 +70,12 @@ class Table:
             "it takes actions that were never logged in its states, "
             f"above all at {self.states[escapes.argmax()][:8].tolist()}; log some of its own play"
         )
-        errors = self._errors((occupancy[:, None] * chances).ravel(), np.append(values, 0))
-        bias = escape_bias(predictions.mean(), kept, escaped, problem.limits)
-        found = Uncertainty({"rows": errors}, *bias, problem.limits, cause)
+        errors = self._errors(taken := (occupancy[:, None] * chances).ravel(), np.append(values, 0))
+        bias = np.array(escape_bias(value := predictions.mean(), kept, escaped, problem.limits))
+        if (unseen := self._unseen(taken)) > 0:
+            bias += escape_bias(value, (1 - unseen) * value, unseen, problem.limits)
+            cause = cause if escaped > unseen else UNMET
+        found = Uncertainty({"rows": errors}, *bias.tolist(), problem.limits, cause)
         return replace(Fit.within(predictions, found, problem.bounds), rows=len(problem.data))
 
     def _chances(self, policy: Policy) -> Array:
@@ -100,6 +104,17 @@ class Table:
         for discount in problem.discounts:
             total, term = total + discount * term, moves @ term
         return total
+
+    def _unseen(self, occupancy: Array) -> float:
+        """The chance of an outcome that was never logged, if all the policy's logged ones pay the same.
+
+        TD errors are then blind to it. A pair that is left to chance has one about once in n + 1 times.
+        """
+        met = self.rewards[occupancy[self.pairs] > ROUNDING**2]
+        if not len(met) or np.ptp(met) or (self.rewards.any() and not np.ptp(self.rewards)):
+            return 0
+        chancy = np.count_nonzero(np.bincount(self.pairs) > 1) / max(np.count_nonzero(self.visits > 1), 1)
+        return min(float(chancy * occupancy @ ((self.visits > 0) / (self.visits + 1))), 1)
 
     def _errors(self, occupancy: Array, values: Array) -> Array:
         """By the delta method: a row moves the value by its TD error, times its pair's occupancy a row."""

@@ -81,6 +81,19 @@ def test_steps_that_were_hardly_repeated_are_not_taken_for_certain(states):
     assert (found.verdict, found.uncertainty.interval(1)) == ("unusable", (0, 1))
 
 
+@pytest.mark.parametrize("paid", [1, 0])
+def test_a_reward_that_its_few_logged_steps_may_have_missed_is_within_the_interval(paid):
+    """Either action leads half of the time to state 1, which may pay. Action 0's two tries did not."""
+    following = np.float32([2, 2, *[1, 2] * 20, *[0] * 42])[:, None]
+    states, rows = np.roll(following, 42), np.arange(84)
+    data = Transitions(
+        states, np.int64(rows % 42 > 1), float(paid) * (states[:, 0] == 1), following, rows >= 42, rows % 42
+    )
+    found = fit(data[np.argsort(data.episodes, kind="stable")], lambda seen: seen[:, 0] > 0)
+    assert found.verdict != "reliable"
+    assert found.uncertainty.interval(0)[1] > 0.1
+
+
 def test_shared_errors_cancel_in_a_difference():
     first, second = (Uncertainty({"rows": np.array([3.0, each])}) for each in (1, 0))
     assert margin(first, second) == pytest.approx(1.96)
