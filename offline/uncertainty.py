@@ -41,7 +41,7 @@ class Uncertainty:
         """At 95%."""
         both = self.noise + ROUNDING * abs(value)
         # 1 / (1 − 0.99) falls just short of 100.
-        least, most = (float(f"{limit:.12g}") for limit in self.limits)
+        least, most = (float(f"{limit:.12g}") + 0 for limit in self.limits)
         low, high = max(value - both - self.below, least), min(value + both + self.above, most)
         return float(min(low, value)), float(max(high, value))
 

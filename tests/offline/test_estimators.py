@@ -81,7 +81,7 @@ def test_the_two_state_example_grows_as_predicted():
 @pytest.mark.parametrize(("rounds", "error"), [(1000, 1.8**1000 / 0.8 * np.sqrt(5 / 3)), (5000, np.inf)])
 def test_divergence_is_reported_and_never_nan(rounds, error):
     predictions = predict(fqi(TWO_STATES, 0.9, 0, rounds), np.array([[1.0], [-2.0], [0.0]]))
-    fit = Fit.assess(predictions, value_bounds(TWO_STATES, 0.9), spectral_radius(TWO_STATES, 0.9, 0))
+    fit = Fit.assess(predictions, value_bounds(1, 1, 0.9), spectral_radius(TWO_STATES, 0.9, 0))
     assert fit.status == "unstable"
     assert not np.isnan(fit.predictions).any()
     assert rmse(fit.predictions, np.zeros(3))[-1] == pytest.approx(error)
@@ -125,12 +125,12 @@ def test_all_dead_features_predict_zero():
     ("final", "radius", "fixed_point", "status"),
     [
         (9.0, 0.9, 9.01, "ok"),
-        (12.0, None, None, "ok"),
+        (12.0, 0, None, "ok"),
         (9.0, 1.0, 9.0, "unstable"),
-        (np.nan, None, None, "unstable"),
+        (np.nan, 0, None, "unstable"),
         (9.0, 0.9, 10.0, "unconverged"),
         (13.0, 0.9, 13.0, "out_of_range"),
-        (-3.0, None, None, "out_of_range"),
+        (-3.0, 0, None, "out_of_range"),
     ],
 )
 def test_status(final, radius, fixed_point, status):

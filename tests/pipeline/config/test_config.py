@@ -37,7 +37,8 @@ def test_reproduce_covers_the_profile_unless_told_otherwise():
     def jobs(*overrides):
         return [(job.env.name, job.seed) for job in Sweep.compose(overrides, None, True, reproduce=True).jobs]
 
-    assert sorted(jobs()) == [(env, seed) for env in options("env") for seed in range(3)]
+    chapters = [env for env in options("env") if env != "lock"]
+    assert sorted(jobs()) == [(env, seed) for env in chapters for seed in range(3)]
     assert jobs("profile=paper", "env=ant") == [("ant", seed) for seed in range(5)]
     assert jobs("profile=smoke", "seed=7") == [("hopper", 7), ("cartpole", 7)]
     assert config("profile=paper").samples == 1_000_000

@@ -27,9 +27,13 @@ FORMAT_1 = Path(__file__).parents[2] / "fixtures/format_1.zip"
 
 def start(*arguments):
     command = [Path(sys.executable).with_name("shiftlab"), *arguments]
-    return subprocess.Popen(
+    # A shell's background job ignores Ctrl-C, and a command that it starts would too.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(
         command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, start_new_session=True
     )
+    signal.signal(signal.SIGINT, before)
+    return process
 
 
 def wait_for(condition):
