@@ -1,7 +1,10 @@
 """Gymnasium's four locomotion tasks on `mujoco.batch`, which supplies only the physics."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
 from typing import Any
 
 import mujoco
@@ -66,15 +69,48 @@ def is_locomotion(task: Task) -> bool:
     return task.id in BODIES and task.kwargs == BODIES[task.id].kwargs and task.stock
 
 
+@cache
+def lean_model(path: str) -> Any:
+    """The same physics to the last bit, without the searches whose answer is known."""
+    with quiet_mujoco(), warnings.catch_warnings(action="ignore"):
+        spec = mujoco.MjSpec.from_file(path)
+        model = spec.compile()
+        for geom in spec.geoms:
+            geom.name, geom.contype, geom.conaffinity = str(geom.id), 0, 0
+        # So few geoms can touch that trying each pair is quicker than looking for near ones.
+        for pair in map(list, combinations(range(model.ngeom), 2)):
+            if _can_touch(model, pair):
+                spec.add_pair(geomname1=str(pair[0]), geomname2=str(pair[1]), **_contact(model, pair))
+        # One robot is one island.
+        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
+        return spec.compile()
+
+
+def _can_touch(model: Any, pair: list[int]) -> bool:
+    """Their masks must match. A body touches neither itself nor its parent, unless that is the world."""
+    first, second = model.body_weldid[model.geom_bodyid[pair]]
+    related = first == second or 0 != first == model.body_weldid[model.body_parentid[second]]
+    return not related and (model.geom_contype[pair] & model.geom_conaffinity[pair[::-1]]).any()
+
+
+def _contact(model: Any, pair: list[int]) -> dict[str, Any]:
+    """As MuJoCo mixes the settings of two geoms of equal priority."""
+    return {
+        "condim": model.geom_condim[pair].max(),
+        "friction": model.geom_friction[pair].max(axis=0)[[0, 0, 1, 2, 2]],
+        "solref": model.geom_solref[pair].mean(axis=0),
+        "solimp": model.geom_solimp[pair].mean(axis=0),
+        "margin": model.geom_margin[pair].sum(),
+    }
+
+
 class LocomotionSimulator:
     def __init__(self, task: Task, lanes: int, seed: np.random.SeedSequence) -> None:
         env: Any = task.make().unwrapped
         self.body, self.substeps, self.dt = BODIES[task.id], env.frame_skip, env.dt
         self.start = env.init_qpos
         self.rngs = [np.random.default_rng(state) for state in seed.generate_state(lanes, np.uint64)]
-        # One robot is one island, so looking for more only costs time.
-        env.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value
-        self.batch = Batch(env.model, lanes, nthread=1)
+        self.batch = Batch(lean_model(env.fullpath), lanes, nthread=1)
         self.qpos, self.qvel, self.ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
         # Ant is paid for its torso's progress, which MuJoCo derives one substep late.
         self.progress = self.batch.bind("xpos")[:, 1, 0] if self.body.free_torso else self.qpos[:, 0]

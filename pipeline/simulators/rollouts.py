@@ -7,6 +7,7 @@ import numpy as np
 
 from shiftlab.offline.transitions import Actor, Array, Transitions
 from shiftlab.pipeline.seeds import substream
+from shiftlab.pipeline.simulators.classic import ClassicSimulator, is_classic
 from shiftlab.pipeline.simulators.locomotion import LocomotionSimulator, is_locomotion
 from shiftlab.pipeline.simulators.task import Simulator, Task
 from shiftlab.pipeline.simulators.vector import VectorSimulator
@@ -16,6 +17,8 @@ SHARD_ROWS = 256_000
 
 
 def simulate(task: Task, lanes: int, seed: np.random.SeedSequence) -> Simulator:
+    if is_classic(task):
+        return ClassicSimulator(task, lanes, seed)
     return (LocomotionSimulator if is_locomotion(task) else VectorSimulator)(task, lanes, seed)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from shiftlab.offline.transitions import Actor, Array
 from shiftlab.pipeline.seeds import substream
+from shiftlab.pipeline.simulators.classic import is_classic
 from shiftlab.pipeline.simulators.locomotion import is_locomotion
 from shiftlab.pipeline.simulators.rollouts import horizon, play, simulate
 from shiftlab.pipeline.simulators.task import Task
@@ -67,7 +68,8 @@ class Rollouts:
 
     def _values(self, policy: Actor, observations: Array, rewards: Array, steps: Array) -> StateValues:
         returns = [self._returns(rewards, steps)]
-        for repeat in range(1, 1 if is_locomotion(self.task) else self.repeats):
+        deterministic = is_locomotion(self.task) or is_classic(self.task)
+        for repeat in range(1, 1 if deterministic else self.repeats):
             rewards = self._play(policy, len(observations), steps, repeat)[2]
             returns.append(self._returns(rewards, steps))
             if repeat == 1 and np.array_equal(returns[0], returns[1]):

@@ -10,11 +10,13 @@ from shiftlab.offline import Transitions
 from shiftlab.offline.policies import Uniform
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators import rollouts
+from shiftlab.pipeline.simulators.classic import RULES, ClassicSimulator
 from shiftlab.pipeline.simulators.locomotion import BODIES, LocomotionSimulator
 from shiftlab.pipeline.simulators.quiet import quiet_mujoco
 from shiftlab.pipeline.simulators.rollouts import collect, horizon, simulate
 from shiftlab.pipeline.simulators.task import Task, UnstableSimulationError
 from shiftlab.pipeline.simulators.values import Rollouts
+from shiftlab.pipeline.simulators.vector import VectorSimulator
 from shiftlab.pipeline.store.formats import load_transitions, save_transitions
 
 
@@ -85,6 +87,28 @@ def test_locomotion_equals_gymnasium_over_whole_episodes(name):
                 )
     assert resets >= 2
     assert (falls > 0) == (name != "HalfCheetah-v5")
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_classic_tasks_equal_gymnasium_over_whole_episodes(name):
+    task, rng = Task(name), np.random.default_rng(0)
+
+    def policy(observations):
+        """Mostly good: the cart runs off the track or drops the pole, and the car hits the wall and wins."""
+        lean = observations @ ([0, 0, 1, 0.2] if name == "CartPole-v1" else [0, 1])
+        return (task.facts.actions.size - 1) * ((lean > 0) ^ (rng.random(len(lean)) < 0.2))
+
+    ours, theirs = simulate(task, 8, stream(0)), VectorSimulator(task, 8, stream(0))
+    assert isinstance(ours, ClassicSimulator)
+    lanes, ends = np.arange(8), 0
+    np.testing.assert_array_equal(seen := ours.reset(lanes), theirs.reset(lanes))
+    for _ in range(600):
+        seen, _, ended = stepped = ours.step(lanes, actions := policy(seen))
+        np.testing.assert_equal(stepped, theirs.step(lanes, actions))
+        if ended.any():
+            seen[ended], ends = ours.reset(lanes[ended]), ends + ended.sum()
+            np.testing.assert_array_equal(seen[ended], theirs.reset(lanes[ended]))
+    assert ends >= 8
 
 
 def test_other_arguments_go_through_gymnasium():
