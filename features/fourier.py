@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from shiftlab.offline import Actor, FeatureMap, Transitions
+from shiftlab.offline.linear.acting import Remembering
 from shiftlab.offline.linear.selection import held_out_td_error
 from shiftlab.offline.scaling import standardisation
 from shiftlab.offline.spaces import ActionSpace
@@ -66,6 +67,7 @@ def fourier(
             "raise its `dimension`, or use an estimator that takes no features"
         )
     inputs, dimension = inputs_of(data, actions, dimension)
+    policy = Remembering(policy)
     return min(
         (Fourier.draw(inputs, dimension, bandwidth, seed) for bandwidth in bandwidths),
         key=lambda draw: held_out_td_error(data, policy, draw.feature_map(actions), gamma, selection_ridge),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from shiftlab.offline.linear.acting import next_actions
 from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products
 from shiftlab.offline.spaces import BlockFeatures
 from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions, share_states
@@ -30,23 +31,23 @@ def accumulate_folds(
     sums: list[MomentSums] = []
     for part in filter(len, data):
         sums = sums or [MomentSums(dimension_of(features, part), product) for _ in range(folds)]
-        fold_of = part.units(folds) % folds
+        fold_of, ahead = part.units(folds) % folds, next_actions(part, policy)
         for fold, each in enumerate(sums):
             rows = np.flatnonzero(fold_of == fold)
             for start in range(0, len(rows), CHUNK_ROWS):
-                _add(each, part[rows[start : start + CHUNK_ROWS]], policy, features)
+                chunk = rows[start : start + CHUNK_ROWS]
+                _add(each, part[chunk], ahead[chunk], features)
     if not sums:
         raise ValueError("there are no transitions")
     return [each.total() for each in sums]
 
 
-def _add(sums: MomentSums, chunk: Transitions, policy: Actor, features: FeatureMap) -> None:
-    next_actions = policy(chunk.next_observations)
+def _add(sums: MomentSums, chunk: Transitions, ahead: Array, features: FeatureMap) -> None:
     if isinstance(features, BlockFeatures):
-        _add_blocks(sums, chunk, next_actions, features)
+        _add_blocks(sums, chunk, ahead, features)
     else:
         phi = np.asarray(features(chunk.observations, chunk.actions))
-        phi_next = np.asarray(features(chunk.next_observations, next_actions))
+        phi_next = np.asarray(features(chunk.next_observations, ahead))
         sums.add(phi, chunk.rewards, phi_next, chunk.terminated)
 
 
@@ -61,11 +62,11 @@ def dimension_of(features: FeatureMap, data: Transitions) -> int:
     return int(shape[1])
 
 
-def _add_blocks(sums: MomentSums, chunk: Transitions, next_actions: Array, features: BlockFeatures) -> None:
+def _add_blocks(sums: MomentSums, chunk: Transitions, ahead: Array, features: BlockFeatures) -> None:
     observations, following = share_states(chunk.observations, chunk.next_observations)
     states = features.of_states(observations)
     blocks = np.arange(features.count * states.shape[1]).reshape(features.count, -1)
-    pairs = chunk.actions.astype(np.int64) * features.count + next_actions
+    pairs = chunk.actions.astype(np.int64) * features.count + ahead
     for pair in np.unique(pairs):
         rows = np.flatnonzero(pairs == pair)
         action, next_action = divmod(int(pair), features.count)

@@ -57,6 +57,8 @@ def assess(
     solve: Solver | None = None,
 ) -> list[Assessment]:
     """For each λ, at the states whose φ(s, π(s)) are `phi`. None is selected if all are unstable."""
+    if solve is None:
+        folds, phi = _without_dead_features(folds, np.asarray(phi))
     moments, validation = union(folds), Validation(folds, gamma, ridges, solve)
     found = [diagnose(moments, gamma, ridge, phi) for ridge in ridges]
     bounds = value_bounds(moments.min_reward, moments.max_reward, gamma)
@@ -88,3 +90,10 @@ def assess(
         measured = float(residual), risk, float(losses[index]), mismatch, bool(index == winner)
         assessments.append(Assessment(*vars(each).values(), *measured))  # type: ignore[call-arg]
     return assessments
+
+
+def _without_dead_features(folds: Sequence[Moments], phi: Array) -> tuple[list[Moments], Array]:
+    """Those that are 0 in every row and state change nothing, and may be most of a ReLU layer."""
+    seen = [np.diag(square) for fold in folds for square in (fold.phi_phi, fold.next_next)]
+    live = np.flatnonzero(np.vstack([*seen, phi]).any(axis=0))
+    return [fold.within(live) for fold in folds], phi[:, live]

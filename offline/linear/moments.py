@@ -1,13 +1,14 @@
 """The float64 sums that the estimators and their diagnostics need. Sums over disjoint rows add."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csc_array
 
 from shiftlab.offline.transitions import Array
 
@@ -73,6 +74,14 @@ class Moments:
         mine, theirs = vars(self), vars(other)
         return type(self)(**{name: joins.get(name, add)(mine[name], theirs[name]) for name in mine})
 
+    def within(self, kept: Array) -> Self:
+        """Of only the `kept` features."""
+        arrays = {name: each for name, each in vars(self).items() if np.ndim(each)}
+        cut: dict[str, Any] = {
+            name: block(each, kept) if each.ndim == 2 else each[kept] for name, each in arrays.items()
+        }
+        return replace(self, **cut)
+
     @property
     def dimension(self) -> int:
         return len(self.phi_reward)
@@ -91,6 +100,11 @@ class Moments:
     def reward(self) -> Array:
         """b = mean φr."""
         return self.phi_reward / self.weight
+
+
+def block(matrix: Array, kept: Array) -> Array:
+    """A copy of the `kept` rows and columns. Two takes are quicker than `np.ix_`."""
+    return matrix.take(kept, axis=0).take(kept, axis=1)
 
 
 def union(parts: Iterable[Moments]) -> Moments:
@@ -116,8 +130,12 @@ class MomentSums:
         weights: Array | None = None,
         *,
         places: tuple[Array, Array] | None = None,
+        shared: tuple[Array, Array] | None = None,
     ) -> None:
-        """Add rows. With `places`, φ and φ′ are given at those columns, and are zero elsewhere."""
+        """Add rows. With `places`, φ and φ′ are given at those columns, and are zero elsewhere.
+
+        With `shared` = (index, factor), row t's φ′ is factor[t]·phi_next[index[t]].
+        """
         rows, current = _live_columns(phi)
         columns, following = _live_columns(phi_next)
         following[terminated.astype(bool)] = 0
@@ -133,13 +151,18 @@ class MomentSums:
             reward = reward * roots
             if weights is not None:
                 current *= roots[:, None]
-                following *= roots[:, None]
+            sizes, pooled, pooled_reward = roots, current, reward
+            if shared:
+                sizes, pool = _pool(shared[0], shared[1] * roots, len(following))
+                pooled, pooled_reward = pool @ current, pool @ reward
+            if shared or weights is not None:
+                following *= sizes[:, None]
             _add_at(self.phi_phi, rows, rows, self.product(current, current))
-            _add_at(self.phi_next, rows, columns, self.product(current, following))
+            _add_at(self.phi_next, rows, columns, self.product(pooled, following))
             _add_at(self.next_next, columns, columns, self.product(following, following))
             self.phi[rows] += roots @ current
             self.phi_reward[rows] += reward @ current
-            self.next_reward[columns] += reward @ following
+            self.next_reward[columns] += pooled_reward @ following
             self.reward_reward += float(reward @ reward)
         self.weight += float(roots @ roots)
 
@@ -148,6 +171,13 @@ class MomentSums:
         if not all(np.isfinite(part).all() for part in sums) or not np.isfinite(self.reward_reward):
             raise ValueError("the features or rewards hold NaN or infinite values")
         return Moments(self.count, self.weight, *sums, self.reward_reward, *map(float, self.rewards))
+
+
+def _pool(index: Array, factors: Array, groups: int) -> tuple[Array, Any]:
+    """The norm of each group's factors, and the matrix that sums its rows by factor over norm."""
+    norms = np.sqrt(np.bincount(index, factors**2, groups))
+    shares = factors / np.where(norms > 0, norms, 1)[index]
+    return norms, csc_array((shares, index, np.arange(len(index) + 1)), (groups, len(index)))
 
 
 def _add_at(matrix: Array, rows: Array, columns: Array, block: Array) -> None:

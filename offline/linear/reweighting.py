@@ -11,21 +11,31 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftlab.offline.linear.accumulate import FOLDS, dimension_of
+from shiftlab.offline.linear.acting import follows
 from shiftlab.offline.linear.moments import CHUNK_ROWS, Moments, MomentSums, Product, inner_products, union
 from shiftlab.offline.linear.solvers import fixed_point, lstd
 from shiftlab.offline.linear.weights import MAX_ROWS, Weighted, accumulate_backward, weigh
-from shiftlab.offline.policies import mean_features
+from shiftlab.offline.policies import Drawing, mean_features
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Actor, Array, FeatureMap, Transitions
 
+ROUNDING = 1e-10
+"""A deviation under this is float32's: a network's output varies so with the size of its batch."""
+
 
 class Returns(NamedTuple):
-    """For some `rows` of a `Weighted`, in live `columns`: φ, and the target as reward + γ·phi_nextᵀθ."""
+    """For some `rows` of a `Weighted`: φ, and the target as reward + γ·decay·phi_next[run]ᵀθ.
+
+    A run is a stretch of the policy's own actions. Inside it φ′ is the next row's φ and cancels, so only
+    its last row needs a `phi_next`. That holds only the live `columns`.
+    """
 
     rows: Array
-    columns: Array
     phi: Array
     reward: Array
+    run: Array
+    decay: Array
+    columns: Array
     phi_next: Array
 
 
@@ -56,9 +66,10 @@ def weighted_folds(
     for fold in range(FOLDS):
         sums = MomentSums(dimension, product)
         chosen = fold_of == fold
-        for rows, columns, phi, reward, phi_next in returns(weighted, chosen, policy, features, gamma):
-            ended = np.zeros(len(rows), bool)
-            sums.add(phi, reward, phi_next, ended, weighted.weights[rows], places=(columns, columns))
+        for each in returns(weighted, chosen, policy, features, gamma):
+            ended, weights = np.zeros(len(each.phi_next), bool), weighted.weights[each.rows]
+            places, shared = (np.arange(dimension), each.columns), (each.run, each.decay)
+            sums.add(each.phi, each.reward, each.phi_next, ended, weights, places=places, shared=shared)
         # What a value can be follows from one step's rewards.
         bounds = float(data.rewards.min()), float(data.rewards.max())
         folds.append(replace(sums.total(), min_reward=bounds[0], max_reward=bounds[1]))
@@ -74,12 +85,17 @@ def returns(
         rows = every[start : start + CHUNK_ROWS]
         chunk = weighted.data[rows]
         onward = np.append(weighted.traces[rows[1:]] * (np.diff(rows) == 1), 0)
+        # A policy that samples has a mean φ′, which is not the next row's.
+        own = (weighted.deviations[rows] < ROUNDING) & follows(chunk) & (not isinstance(policy, Drawing))
+        ends = np.flatnonzero((onward < 1 - ROUNDING) | ~np.append(own[1:], False))
+        run = np.searchsorted(ends, steps := np.arange(len(rows)))
+        decay, after = gamma ** (ends[run] - steps), (ends + 1) % len(rows)
         phi = np.asarray(features(chunk.observations, chunk.actions))
-        following = mean_features(features, policy, chunk.next_observations)
-        columns = np.flatnonzero((phi != 0).any(axis=0) | (following != 0).any(axis=0))
-        # LAPACK works down the columns.
-        phi, steps = phi.T[columns].T, following.T[columns].T.astype(float)
-        steps[chunk.terminated] = 0
-        steps[:-1] -= onward[:-1, None] * phi[1:]
+        following = mean_features(features, policy, chunk.next_observations[ends])
+        columns = np.flatnonzero(following.any(axis=0) | phi.any(axis=0))
+        changes = following.take(columns, axis=1).astype(float)
+        changes[chunk.terminated[ends]] = 0
+        changes -= onward[ends, None] * phi[after].take(columns, axis=1)
+        phi_next = accumulate_backward(gamma * onward[ends] * decay[after], changes)
         reward = accumulate_backward(gamma * onward, chunk.rewards)
-        yield Returns(rows, columns, phi, reward, accumulate_backward(gamma * onward, steps))
+        yield Returns(rows, phi, reward, run, decay, columns, phi_next)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from shiftlab.offline.linear.moments import Moments
+from shiftlab.offline.linear.moments import Moments, block
 from shiftlab.offline.transitions import Array
 
 
@@ -43,8 +43,23 @@ def fqi(moments: Moments, gamma: float, ridge: float, rounds: int) -> Array:
 @fixed_point()
 def lstd(moments: Moments, gamma: float, ridge: float) -> Array:
     """θ = (Σ − γC + λI)⁻¹b, as (d,). It is infinite where that system is singular."""
-    system = Whitened(moments, gamma, ridge)
-    return system.solve(system.operator, moments.reward)
+    _check(moments, gamma, ridge)
+    variances = np.diag(moments.phi_phi) / moments.weight
+    kept = np.flatnonzero(variances)
+    # Each pivot is at least λ, so one well clear of rounding keeps every live column.
+    if ridge < 4 * _tolerance(len(kept)) * variances.max(initial=0):
+        kept = _pivoted_cholesky(moments.covariance, ridge)[0]
+    system = block(moments.phi_phi, kept) - gamma * block(moments.phi_next, kept)
+    system.flat[:: len(kept) + 1] += ridge * moments.weight
+    scale = 1 / np.sqrt((variances[kept] + ridge) * moments.weight)
+    system *= scale
+    system *= scale[:, None]
+    theta = np.zeros(moments.dimension)
+    try:
+        theta[kept] = scale * np.linalg.solve(system, scale * moments.phi_reward[kept])
+    except np.linalg.LinAlgError:
+        theta[:] = np.inf
+    return theta if np.isfinite(theta).all() else np.full_like(theta, np.inf)
 
 
 def spectral_radius(moments: Moments, gamma: float, ridge: float) -> float:
@@ -60,12 +75,7 @@ class Whitened:
     """
 
     def __init__(self, moments: Moments, gamma: float, ridge: float) -> None:
-        if not 0 <= gamma < 1:
-            raise ValueError(f"gamma must be in [0, 1); got {gamma}")
-        if not 0 <= ridge < np.inf:
-            raise ValueError(f"ridge must be finite and at least 0; got {ridge}")
-        if moments.weight == 0:
-            raise ValueError("the moments hold no transitions")
+        _check(moments, gamma, ridge)
         self.dimension = moments.dimension
         self.kept, self.factor = _pivoted_cholesky(moments.covariance, ridge)
         self.operator = self.whiten(moments.phi_next) * (gamma / moments.weight)
@@ -77,7 +87,7 @@ class Whitened:
 
     def whiten(self, matrix: Array) -> Array:
         """L⁻¹ matrix L⁻ᵀ."""
-        return np.ascontiguousarray(self.divide(self.divide(matrix[np.ix_(self.kept, self.kept)].T).T))
+        return np.ascontiguousarray(self.divide(self.divide(block(matrix, self.kept).T).T))
 
     def solve(self, operator: Array, vector: Array) -> Array:
         """L⁻ᵀ(I − operator)⁻¹L⁻¹ vector, which is infinite where I − operator is singular."""
@@ -102,15 +112,29 @@ class Whitened:
         return solved
 
 
+def _check(moments: Moments, gamma: float, ridge: float) -> None:
+    if not 0 <= gamma < 1:
+        raise ValueError(f"gamma must be in [0, 1); got {gamma}")
+    if not 0 <= ridge < np.inf:
+        raise ValueError(f"ridge must be finite and at least 0; got {ridge}")
+    if moments.weight == 0:
+        raise ValueError("the moments hold no transitions")
+
+
+def _tolerance(columns: int) -> float:
+    """The least pivot, on a unit diagonal, that is more than rounding."""
+    return max(columns, 64) * float(np.finfo(np.float64).eps)
+
+
 def _pivoted_cholesky(covariance: Array, ridge: float) -> tuple[Array, Array]:
     """The numerically independent columns of Σ + λI, and the Cholesky factor on them."""
     live = np.flatnonzero(np.diag(covariance))
     if len(live) == 0:
         return live, np.zeros((0, 0))
-    gram = covariance[np.ix_(live, live)] + ridge * np.eye(len(live))
+    gram = block(covariance, live) + ridge * np.eye(len(live))
     # On a unit diagonal, which columns count as independent does not depend on their units.
     scale = np.sqrt(np.diag(gram))
-    tolerance = max(len(live), 64) * np.finfo(np.float64).eps
+    tolerance = _tolerance(len(live))
     factor, pivots, rank, _ = linalg.lapack.dpstrf(gram / np.outer(scale, scale), tol=tolerance, lower=True)
     order = pivots[:rank] - 1
     return live[order], scale[order, None] * np.tril(factor[:rank, :rank])

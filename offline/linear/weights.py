@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.spatial import KDTree
 
-from shiftlab.offline.linear.moments import CHUNK_ROWS
+from shiftlab.offline.linear.acting import actions_at
 from shiftlab.offline.spaces import ActionSpace
 from shiftlab.offline.transitions import Actor, Array, Transitions
 
@@ -84,8 +84,7 @@ def accumulate_backward(factors: Array, values: Array) -> Array:
 
 def _deviations(data: Transitions, policy: Actor, actions: ActionSpace) -> Array:
     """0 for the policy's own action. 1 for another discrete one, or a typical random vector."""
-    wanted = np.concatenate([policy(chunk.observations) for chunk in data.chunks(CHUNK_ROWS)])
-    return actions.distance(wanted, data.actions)
+    return actions.distance(actions_at(data.observations, policy), data.actions)
 
 
 def _sample(

@@ -146,7 +146,8 @@ class _Stored(Basis):
 
         def build(folder: Path) -> None:
             if (key := repr(identity)) not in dataset.weighed:
-                weigh = partial(weights, self.problem.rows, self.actor, self.policy.actions)
+                policy = dataset.job.remembering(dataset.policy)
+                weigh = partial(weights, self.problem.rows, policy, self.policy.actions)
                 dataset.weighed[key] = weigh(gamma, self.problem.seed)
             weighted, product = dataset.weighed[key], product_on(dataset.job.feature_device)
             folds = weighted_folds(weighted, self.actor, self.features, gamma, product)

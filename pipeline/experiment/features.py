@@ -102,10 +102,8 @@ class Features:
 
     def moments(self, segment: Segment, data: Artifact) -> Artifact:
         def build(folder: Path) -> None:
-            product = product_on(self.job.feature_device)
-            save_folds(
-                folder / MOMENTS, accumulate_folds(Shards([data.path]), self.policy, self.map, product)
-            )
+            policy, product = self.job.remembering(self.target), product_on(self.job.feature_device)
+            save_folds(folder / MOMENTS, accumulate_folds(Shards([data.path]), policy, self.map, product))
 
         return self.get("moments", segment.name, {"data": data}, build)
 

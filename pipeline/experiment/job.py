@@ -11,6 +11,8 @@ import numpy as np
 
 from shiftlab.features.device import resolve_device
 from shiftlab.features.networks import Agent
+from shiftlab.offline import Actor
+from shiftlab.offline.linear.acting import Remembering
 from shiftlab.pipeline.config import plugins
 from shiftlab.pipeline.config.provenance import watch_reads
 from shiftlab.pipeline.config.settings import Config
@@ -34,6 +36,7 @@ class Job:
             watch_reads()
         self.rollout_device = resolve_device(config.device, large_batches=False)
         self.feature_device = resolve_device(config.device, large_batches=True)
+        self._remembering: dict[Content, Actor] = {}
 
     def stream(self, *names: object) -> np.random.SeedSequence:
         return stream(self.config.seed, self.task.id, *names)
@@ -54,6 +57,12 @@ class Job:
 
     def actor(self, policy: Content) -> Agent:
         return load_agent(policy.path).to(self.rollout_device)
+
+    def remembering(self, policy: Content) -> Actor:
+        """For passes over stored rows, which all maps and mixtures share. Only the latest one is kept."""
+        if policy not in self._remembering:
+            self._remembering = {policy: Remembering(load_agent(policy.path).to(self.feature_device))}
+        return self._remembering[policy]
 
     def recipe(
         self, stage: str, version: int, what: str, settings: Mapping[str, Any], inputs: Mapping[str, Content]

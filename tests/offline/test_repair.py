@@ -19,8 +19,9 @@ from shiftlab.offline import (
     lstd,
     reweighted,
 )
+from shiftlab.offline.linear.acting import Remembering
 from shiftlab.offline.linear.moments import union
-from shiftlab.offline.linear.reweighting import returns
+from shiftlab.offline.linear.reweighting import weighted_folds
 from shiftlab.offline.linear.selection import Validation
 from shiftlab.offline.linear.weights import weigh
 from shiftlab.pipeline.store.formats import load_folds, save_folds
@@ -128,22 +129,49 @@ def test_reweighted_is_exact_for_linear_dynamics_under_noisy_actions():
     np.testing.assert_allclose(theta, [1 + 0.9 * 0.8 / 0.55, 0.9 / 0.55])
 
 
-def test_returns_equal_their_recursion_and_stop_at_gaps_and_ends():
-    data = linear_log(0.3, episodes=3, length=6)
-    data = replace(data, terminated=np.arange(18) == 5)[np.arange(18) != 8]
+@pytest.mark.parametrize("own_share", [0, 0.7, 1])
+def test_weighted_moments_equal_their_recursion_and_stop_at_gaps_and_ends(own_share):
+    rng, rows = np.random.default_rng(0), np.arange(120)
+    data = linear_log(0.3, episodes=10, length=12)
+    own = rng.random((120, 1)) < own_share
+    data = replace(data, actions=np.where(own, damping(data.observations), data.actions))
+    data = replace(data, terminated=rows == 11)[rows != 17]
     weighted = weigh([data], damping, Box((-2,), (2,)), 0.9)
-    weighted = replace(weighted, weights=np.ones(len(weighted.data)))
-    data, theta = weighted.data, np.array([0.7, -1.2])
+    data = weighted.data
+    weighted = replace(weighted, weights=rng.integers(3, size=len(data)) / 2)
     follows = np.append(False, data.next_observations[:-1, 0] == data.observations[1:, 0])
     np.testing.assert_array_equal(weighted.traces > 0, follows)
-    now = pairs(data.observations, data.actions) @ theta
-    expected = data.rewards + 0.9 * ~data.terminated * (
-        pairs(data.next_observations, damping(data.next_observations)) @ theta
-    )
+    phi, reward = pairs(data.observations, data.actions), data.rewards.copy()
+    ahead = ~data.terminated[:, None] * pairs(data.next_observations, damping(data.next_observations))
     for row in reversed(range(len(data) - 1)):
-        expected[row] += 0.9 * weighted.traces[row + 1] * (expected[row + 1] - now[row + 1])
-    (found,) = returns(weighted, np.ones(len(data), bool), damping, pairs, 0.9)
-    np.testing.assert_allclose(found.reward + 0.9 * found.phi_next @ theta, expected)
+        reward[row] += 0.9 * weighted.traces[row + 1] * reward[row + 1]
+        ahead[row] += weighted.traces[row + 1] * (0.9 * ahead[row + 1] - phi[row + 1])
+    expected = Moments.from_arrays(phi, reward, ahead, np.zeros(len(data)), weighted.weights)
+    found = union(weighted_folds(weighted, damping, pairs, 0.9))
+    for name in set(vars(found)) - {"min_reward", "max_reward"}:
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-10, err_msg=name)
+
+
+def test_moments_and_weights_ask_a_remembering_policy_once_for_each_state():
+    data, asked = linear_log(0.3, episodes=5, length=6), []
+    policy = Remembering(lambda states: asked.extend(states[:, 0]) or damping(states))
+    policy(data.observations)[:] = np.nan
+    found = accumulate([data], policy, pairs)
+    weigh([data], policy, Box((-2,), (2,)), 0.9)
+    np.testing.assert_array_equal(np.sort(asked), np.union1d(data.observations, data.next_observations))
+    np.testing.assert_array_equal(found.phi_next, accumulate([data], damping, pairs).phi_next)
+
+
+def test_dead_features_change_no_assessment():
+    parts, states = [random_rows(seed, 40) for seed in range(3)], random_rows(3, 10)[0]
+
+    def assessed(widen):
+        folds = [Moments.from_arrays(widen(phi), r, widen(ahead), ended) for phi, r, ahead, ended in parts]
+        return vars(assess(folds, 0.9, [0.1], widen(states))[0])
+
+    assert assessed(lambda phi: np.insert(phi, [0, 3], 0, axis=1)) == pytest.approx(assessed(np.asarray))
+    nothing = assessed(np.zeros_like)
+    assert (nothing["effective_rank"], nothing["coverage"]) == (0, 0)
 
 
 @pytest.mark.parametrize("max_rows", [2000, 10_000])
