@@ -98,6 +98,10 @@ def _sample(
         so_far = (before - before[first]) / np.maximum(np.arange(len(part)) - first, 1)
         scores = rng.random(episodes[-1] + 1)[episodes] * (SAMPLING_FLOOR + so_far) ** 2
         columns = [*vars(part).values(), deviations, scores]
+        if held and len(held[-1]) == max_rows:
+            # Only a row that beats the worst one held can enter.
+            enters = np.flatnonzero(scores < held[-1].max())
+            columns = [column[enters] for column in columns]
         held = [np.concatenate(pair) for pair in zip(held, columns, strict=True)] if held else columns
         if len(held[-1]) > max_rows:
             kept = np.sort(np.argsort(held[-1], kind="stable")[:max_rows])

@@ -37,7 +37,7 @@ def plan_budget(jobs: Sequence[Config]) -> str:
     if not parts:
         return "the store holds all that has to be simulated"
     listed = ", ".join(f"{unit} {count:,}" for unit, count in counts.items())
-    return f"to simulate: {listed}; at least {size_text(sizes.total())}"
+    return f"to simulate: {listed}; about {size_text(sizes.total())}"
 
 
 def _missing(config: Config) -> Iterator[tuple[Hashable, str, int, int]]:

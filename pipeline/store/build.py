@@ -18,7 +18,8 @@ from shiftlab.pipeline.folders import drafted, locked
 from shiftlab.pipeline.store.artifacts import MANIFEST, Artifact, Content, digest, digest_of, write_json
 from shiftlab.pipeline.store.leases import lease
 
-FORMAT = 1
+FORMAT = 2
+"""Since 2, rows are compressed."""
 
 log = logging.getLogger(__name__)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from safetensors import safe_open
 from safetensors.numpy import load_file, save
 
@@ -24,7 +25,25 @@ def save_arrays(path: Path, arrays: Mapping[str, Any], notes: Any = None) -> Non
 
 
 def load_arrays(path: Path) -> dict[str, Array]:
-    return load_file(path)
+    return dict(_unpacked(*each) if each[0].startswith("[") else each for each in load_file(path).items())
+
+
+def _packed(name: str, array: Array) -> tuple[str, Array]:
+    """Compressed without loss, under a name that says what it was.
+
+    Every number's first byte comes first, then the second, and so on: exponents repeat, and digits do not.
+    """
+    planes = np.ascontiguousarray(array).reshape(-1, 1).view(np.uint8).T.tobytes()
+    layout = json.dumps([name, array.dtype.str, array.shape])
+    return layout, np.frombuffer(pa.compress(planes, "zstd"), np.uint8)
+
+
+def _unpacked(layout: str, packed: Array) -> tuple[str, Array]:
+    name, dtype, shape = json.loads(layout)
+    array = np.empty(shape, dtype)
+    planes = np.frombuffer(pa.decompress(packed, array.nbytes, "zstd"), np.uint8)
+    np.stack(list(planes.reshape(array.itemsize, -1)), axis=1, out=array.reshape(-1, 1).view(np.uint8))
+    return name, array
 
 
 def load_notes(path: Path) -> Any:
@@ -72,8 +91,8 @@ def load_folds(path: Path) -> list[Moments]:
 def save_transitions(path: Path, data: Transitions) -> None:
     states, following = share_states(data.observations, data.next_observations)
     columns = {name: getattr(data, name) for name in ("actions", "rewards", "terminated")}
-    episodes = data.episodes.astype(np.int32)
-    save_arrays(path, {**columns, "episodes": episodes, "states": states, "following": following})
+    columns |= {"episodes": data.episodes.astype(np.int32), "states": states, "following": following}
+    save_arrays(path, dict(_packed(*each) for each in columns.items()))
 
 
 def load_transitions(path: Path) -> Transitions:

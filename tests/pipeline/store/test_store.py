@@ -10,7 +10,7 @@ from shiftlab.offline import Transitions
 from shiftlab.pipeline.errors import InputError
 from shiftlab.pipeline.store.artifacts import Content
 from shiftlab.pipeline.store.build import Recipe, Store
-from shiftlab.pipeline.store.formats import Shards, save_transitions
+from shiftlab.pipeline.store.formats import Shards, load_transitions, save_transitions
 from shiftlab.pipeline.store.inventory import prune
 
 RECIPE = Recipe("stage", 1, "label", {"size": 1}, {"input": Content(Path("a"), "digest")})
@@ -55,8 +55,8 @@ def test_damage_is_noticed_and_rebuilt(tmp_path, name, text):
 
 def test_a_newer_format_is_refused(tmp_path):
     manifest = Store(tmp_path).get(RECIPE, write).path / "manifest.json"
-    manifest.write_text(json.dumps({"format": 2}))
-    with pytest.raises(InputError, match="format 2"):
+    manifest.write_text(json.dumps({"format": 3}))
+    with pytest.raises(InputError, match="format 3"):
         Store(tmp_path).get(RECIPE, write)
 
 
@@ -104,3 +104,14 @@ def test_a_missing_shard_is_an_error(tmp_path):
     for folder in (path, tmp_path / "gone"):
         with pytest.raises(FileNotFoundError):
             list(Shards([folder]))
+
+
+@pytest.mark.parametrize("actions", [np.arange(5000) % 3, np.linspace([-1, 0], [1, np.pi], 5000)])
+def test_rows_are_stored_smaller_and_come_back_to_the_last_bit(actions, tmp_path):
+    states = np.random.default_rng(0).normal(size=(5001, 3)).astype(np.float32)
+    steps = np.arange(5000)
+    following = np.where(steps[:, None] % 50 == 49, -states[1:], states[1:])
+    rows = Transitions(states[:-1], actions, np.ones(5000), following, steps % 100 == 99, steps // 50)
+    save_transitions(tmp_path / "rows", rows)
+    np.testing.assert_equal(vars(load_transitions(tmp_path / "rows")), vars(rows))
+    assert (tmp_path / "rows").stat().st_size < states.nbytes + actions.nbytes
