@@ -4,6 +4,8 @@ FAMILIAR = 0.4
 """The novelty up to which a step costs no trust: that of about nine logged steps in ten."""
 RANGE_HAZARD = 0.03
 """The trust lost in a step, for each width of its logged range by which an input lies outside it."""
+UNWATCHED = 30
+"""How many times faster, past an end at which the logs stopped: nothing says that it lies far from a wall."""
 OUTDOING = 3
 """How many times further the rewards may reach, for a policy that outdoes 99% of the logged steps."""
 

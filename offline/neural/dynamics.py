@@ -61,6 +61,8 @@ class Dynamics:
         inputs = self._logged_inputs(data, chosen)
         self.span = torch.stack(inputs.aminmax(dim=0))[:, : self.size + actions.size]
         self.span[:, : self.size] = self.logged
+        self.unwatched = torch.zeros_like(self.span, dtype=torch.bool)
+        self.unwatched[:, : self.size] = _cut_off(data, self.logged) & (self.box != self.logged)
         self.mean, sd = inputs.mean(dim=0), inputs.std(dim=0, correction=0)
         self.sd = torch.where(sd > 1e-6 * self.mean.abs(), sd, 1)
         changes = np.where(moving[:, None], rows.next_observations - rows.observations, 0)
@@ -154,6 +156,12 @@ class Dynamics:
 
 
 _EVERYWHERE = torch.tensor([[-torch.inf], [torch.inf]])
+
+
+def _cut_off(data: Transitions, logged: Tensor) -> Tensor:
+    """The ends of the `logged` range that episodes reached only as their logs stopped."""
+    last = _tensor(data.next_observations[np.roll(data.starts, -1) & ~data.terminated])
+    return torch.stack([(last <= logged[0]).any(dim=0), (last >= logged[1]).any(dim=0)])
 
 
 def _outside(states: Tensor, box: Tensor) -> Tensor:

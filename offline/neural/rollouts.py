@@ -61,6 +61,7 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
     after = window and problem.gamma**steps
     length = min(discounts.sum(), len(problem.data) / max(np.count_nonzero(problem.data.terminated), 1))
     brevity = max(BRIEF / float(length) - 1, 0) / (BRIEF - 1)
+    urgency = torch.where(dynamics.unwatched, calibration.UNWATCHED, 1)
     stand_in, paid, reported = torch.zeros_like(totals[1]), np.zeros(steps), time.monotonic()
     for step, discount in enumerate(discounts.tolist()):
         if time.monotonic() > reported + PROGRESS_SECONDS:
@@ -71,7 +72,7 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
             paths[step, lanes[:PATHS][shown].numpy()] = states[0, :PATHS][shown].numpy()
         luck = torch.from_numpy(lucky.random((MEMBERS, len(starts)), np.float32))[:, lanes]
         made = dynamics.step(states, policy(states.flatten(0, 1).numpy(), acting), past, luck)
-        furthest, side = made.beyond.flatten(2).max(dim=2)
+        furthest, side = (made.beyond * urgency).flatten(2).max(dim=2)
         novelty = (made.novelty / calibration.FAMILIAR).clamp(min=1).log()
         hazards = calibration.hazard(dynamics.roughness) * novelty, calibration.RANGE_HAZARD * furthest
         if brevity:

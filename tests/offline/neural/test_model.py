@@ -95,6 +95,19 @@ def test_the_interval_widens_as_a_policy_leaves_the_logs_and_says_where():
     assert leaves.uncertainty.interval(leaves.values.mean())[1] <= 100
 
 
+def test_an_end_just_past_where_the_logs_stop_is_within_the_interval():
+    """Its own episodes drift on for 100 steps. They could end at any time after, say at step 125."""
+    data = log(
+        lambda states, taken, rng: (states + 0.01, 1 + 0 * states[:, 0], taken[:, 0] > 2),
+        20,
+        100,
+        pushing(0),
+        0.05,
+    )
+    (fit,) = fits(data, [pushing(0)], gamma=0.99)
+    assert holds(fit, (1 - 0.99**125) / 0.01)
+
+
 def test_a_policy_that_samples_is_compared_with_one_that_does_not():
     data = log(lambda states, taken, rng: (np.sin(2 * states) / 2 + taken, states[:, 0], taken[:, 0] > 2), 30)
     more, less = fits(data, [pushing(0.7), Uniform(ACTIONS)])
