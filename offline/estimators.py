@@ -69,7 +69,10 @@ class Problem:
         )
         # An episode's last reward is paid once, and in place of all the later ones.
         ends = np.array(value_bounds(going[0], going[1], self.gamma, self.horizon))
-        ends = np.append(ends, np.add.outer(ends * bool(self.horizon), last))
+        if self.horizon:
+            final = self.discounts[-1]
+            ends = np.append(ends, ends * (1 - final / self.discounts.sum()) + final * last)
+        ends = np.append(ends, last)
         return float(ends.min() * (rewards.min() < 0)), float(ends.max() * (rewards.max() > 0))
 
     @cached_property

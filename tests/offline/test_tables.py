@@ -32,6 +32,14 @@ def test_a_horizon_counts_just_its_steps():
     assert fit(log(), climb, gamma=1, horizon=5).values == pytest.approx([1 + 0 + 3 + 4 + 1])
 
 
+@pytest.mark.parametrize(("last", "most"), [(1, 5), (10, 14)])
+def test_a_last_reward_takes_one_of_the_horizons_steps(last, most):
+    data = log()
+    data.terminated[19::20] = True
+    data.rewards[:] = np.where(data.terminated, last, 1)
+    assert Problem([data], [], 1, STATES, 0, 5).limits == pytest.approx((0, most))
+
+
 def test_the_interval_covers_sampling_noise():
     found = [fit(log(40, 10, seed, reward_noise=0.5), stay_low) for seed in range(100)]
     errors = np.array([each.values[0] - exact_values(stay_low)[0] for each in found])
