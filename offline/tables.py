@@ -75,7 +75,7 @@ class Table:
         if (unseen := self._unseen(taken)) > 0:
             bias += escape_bias(value, (1 - unseen) * value, unseen, problem.limits)
             cause = cause if escaped > unseen else UNMET
-        found = Uncertainty({"rows": errors}, *bias.tolist(), problem.limits, cause)
+        found = Uncertainty({"rows": errors}, float(bias[0]), float(bias[1]), problem.limits, cause)
         return replace(Fit.within(predictions, found, problem.bounds), rows=len(problem.data))
 
     def _chances(self, policy: Policy) -> Array:
@@ -113,7 +113,7 @@ class Table:
         met = self.rewards[occupancy[self.pairs] > ROUNDING**2]
         if not len(met) or np.ptp(met) or (self.rewards.any() and not np.ptp(self.rewards)):
             return 0
-        chancy = np.count_nonzero(np.bincount(self.pairs) > 1) / max(np.count_nonzero(self.visits > 1), 1)
+        chancy = np.sum(np.bincount(self.pairs) > 1) / max(int(np.sum(self.visits > 1)), 1)
         return min(float(chancy * occupancy @ ((self.visits > 0) / (self.visits + 1))), 1)
 
     def _errors(self, occupancy: Array, values: Array) -> Array:

@@ -59,7 +59,7 @@ def roll_out(dynamics: Dynamics, problem: Problem, policy: Policy, starts: Array
     # The last tenth's mean reward stands for all the later steps.
     window = 0 if problem.horizon else steps // 10 + 1
     after = window and problem.gamma**steps
-    length = min(discounts.sum(), len(problem.data) / max(np.count_nonzero(problem.data.terminated), 1))
+    length = min(discounts.sum(), len(problem.data) / max(int(problem.data.terminated.sum()), 1))
     brevity = max(BRIEF / float(length) - 1, 0) / (BRIEF - 1)
     urgency = torch.where(dynamics.unwatched, calibration.UNWATCHED, 1)
     stand_in, paid, reported = torch.zeros_like(totals[1]), np.zeros(steps), time.monotonic()

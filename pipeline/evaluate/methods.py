@@ -37,7 +37,7 @@ class Methods:
     def only(
         cls, given: Sequence[Given], features: Given | None = None, folders: Sequence[Path] = ()
     ) -> Methods:
-        estimators = {}
+        estimators: dict[str, Estimator] = {}
         for place, each in enumerate(given):
             if each in given[:place]:
                 continue
