@@ -130,19 +130,24 @@ def _simulated(
     state: Path, world: World, cell: Cell, sources: list[tuple[Policy, int]], policies: dict[str, Policy]
 ) -> Contents:
     data = Transitions(**_kept(state / "logs" / cell.name, lambda: vars(world.log(sources, cell.name))))
-    episodes, started = MUJOCO_EPISODES if cell.task in MUJOCO else LANES, data.episodes[data.starts]
     variant, truths, errors = cell.log if cell.suite == "rough" else "plain", [], []
-    for name, policy in policies.items():
-        place = state / "truths" / f"{cell.task}-{variant}-{name}"
-        returns = _kept(place, lambda p=policy: {"returns": world.returns(p, cell.gamma, episodes)})[
+    # A classic task is played from every logged start. MuJoCo's starts hardly differ, and cost more.
+    sampled, started = cell.task in MUJOCO, data.episodes[data.starts]
+    episodes, waves = (MUJOCO_EPISODES, 1) if sampled else (LANES, started.max() // LANES + 1)
+
+    def played(name: str, wave: int) -> Array:
+        place = state / "truths" / f"{cell.task}-{variant}-{name}-{wave}"
+        return _kept(place, lambda: {"returns": world.returns(policies[name], cell.gamma, episodes, wave)})[
             "returns"
         ]
-        shared = returns[started[started < episodes]]
-        # Without chance, the only error comes from the log's starts that were not played.
-        unplayed = 1 if world.random or policy.samples else 1 - len(shared) / len(started)
-        returns = returns if cell.task in MUJOCO else shared
+
+    for name, policy in policies.items():
+        returns = np.concatenate([played(name, wave) for wave in range(waves)])
+        returns = returns if sampled else returns[started]
         truths.append(returns.mean())
-        errors.append(returns.std(ddof=1) * np.sqrt((1 if cell.task in MUJOCO else unplayed) / len(returns)))
+        errors.append(
+            (sampled or world.random or policy.samples) * returns.std(ddof=1) / np.sqrt(len(returns))
+        )
     return Contents(data, policies, truths, errors)
 
 

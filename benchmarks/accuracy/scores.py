@@ -7,6 +7,8 @@ import pandas as pd
 
 KEYS = ["split", "suite", "method"]
 FAR_OFF, CLOSE, APART = 0.1, 0.03, 0.1
+CUT = 2e-3
+"""A true return stops where γᵗ < 1e-3, which leaves out about this share at most."""
 
 
 def _estimates(cell: dict) -> pd.DataFrame:
@@ -27,6 +29,7 @@ def _estimates(cell: dict) -> pd.DataFrame:
     if "interval" in found:
         low, high = np.array([each or [None, None] for each in found.interval], float).T
         # An end that is missing is unbounded.
+        slack = slack + CUT * np.abs(truth).max() * (cell["suite"] != "small")
         frame["holds"] = ~((truth + slack < low) | (truth - slack > high))
         frame["half-width"] = np.nan_to_num((high - low) / 2 / np.abs(truth), nan=np.inf)
         reliable, off = found.verdict == "reliable", (value - truth).abs() / np.abs(truth)

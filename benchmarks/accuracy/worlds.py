@@ -63,12 +63,12 @@ class World:
             parts.append(data[np.argsort(data.episodes, kind="stable")[:rows]])
         return Transitions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def returns(self, policy: Policy, gamma: float, episodes: int) -> Array:
-        """One discounted return from each of the first start states, with the time limit off."""
+    def returns(self, policy: Policy, gamma: float, episodes: int, wave: int) -> Array:
+        """One discounted return from each of a wave's first start states, with the time limit off."""
         totals = np.zeros(episodes)
-        played = self.play(policy, 0, np.arange(episodes), horizon(gamma, TOLERANCE), "truth")
+        played = self.play(policy, wave, np.arange(episodes), horizon(gamma, TOLERANCE), "truth")
         for step, (_, _, rewards, _, _, lanes) in enumerate(played):
-            totals[lanes] += gamma**step * rewards
+            totals[lanes % LANES] += gamma**step * rewards
         return totals
 
     def _observe(self, states: Array, rng: np.random.Generator) -> Array:
