@@ -75,9 +75,10 @@ def _users(function: str, rng: Generator) -> Objective:
             raise ValueError(f"{function} gave {value} for the rewards {rewards.round(3).tolist()}")
         return value
 
-    if not all(
-        np.isclose(objective(each), objective(rng.permutation(each))) for each in rng.random((50, SMALL))
-    ):
+    drawn = rng.random((50, SMALL))
+    values, shuffled = ([objective(each) for each in rows] for rows in (drawn, rng.permuted(drawn, axis=1)))
+    # Against the spread, so that the objective's scale and offset hide nothing.
+    if not np.allclose(values, shuffled, rtol=1e-12, atol=1e-5 * np.ptp(values)):
         raise ValueError(f"{function} depends on the order of the rewards; Algorithm 11 needs symmetry")
     return objective
 

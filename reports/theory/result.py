@@ -99,7 +99,8 @@ def _cells(check: Check) -> list[Cell]:
 
 
 def _axis(label: str, values: pd.Series[float], log: bool) -> Axis:
-    low, high = values.min(), values.max()
+    # Nothing is finite where every learner gave up.
+    low, high = (values.min(), values.max()) if values.notna().any() else (1, 10)
     if log:
         return Axis.between(label, low / 1.3, high * 1.3, log=True)
     margin = (high - low or 1) / 20

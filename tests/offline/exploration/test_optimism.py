@@ -11,6 +11,7 @@ from scipy import linalg
 from shiftlab.offline.exploration import reward_free
 from shiftlab.offline.exploration.blocks import Block, lock
 from shiftlab.offline.exploration.flsvi import Finite, Linear, flsvi, sensitivity_sample
+from shiftlab.offline.exploration.low_rank import lsvi_ucb
 from shiftlab.offline.exploration.optimism import explore
 from shiftlab.offline.policies import Uniform
 from shiftlab.offline.spaces import Discrete
@@ -61,6 +62,29 @@ def test_the_episodes_to_the_end_grow_polynomially(depth):
         reward_free.exploring, features=features, actions=ACTIONS, horizon=depth, beta=1, rng=rng
     )
     assert explore(partial(task.play, rng=rng), 6 * depth**3, 30, ACTIONS, replan, rng).rewards.any()
+
+
+@pytest.mark.parametrize("planner", ["exploring", "planning", "lsvi_ucb"])
+def test_with_one_hot_features_the_backups_are_tabular_value_iteration(planner):
+    rng, depth, beta = np.random.default_rng(0), 3, 0.3
+    task = Block(lock(depth, 3, 0, rng, trail=0.5).hidden, np.arange(12.0)[:, None], 0)
+    data, given = task.play(Uniform(ACTIONS), 600, rng), rng.random((33, 3)) / 2
+    pairs = data.observations[:, 0].astype(int), data.actions
+    visits, earned, q = np.ones((33, 3)), np.zeros((33, 3)), np.zeros((33, 3))
+    np.add.at(visits, pairs, 1)
+    np.add.at(earned, pairs, data.rewards)
+    bonus = beta / np.sqrt(visits)
+    plan, reward = {
+        "exploring": (reward_free.exploring, bonus / depth),
+        "planning": (partial(reward_free.planning, reward=given.ravel()), given),
+        "lsvi_ucb": (lsvi_ucb, earned / visits),
+    }[planner]
+    for _ in range(depth):
+        ahead = np.zeros((33, 3))
+        np.add.at(ahead, pairs, q.max(axis=1)[data.next_observations[:, 0].astype(int)] * ~data.terminated)
+        q = reward + bonus + ahead / visits
+    policy = plan(data, ONE_HOT, ACTIONS, depth, beta, rng)
+    assert policy.optimist(np.eye(99))(policy.theta) == pytest.approx(q.ravel(), abs=1e-5)
 
 
 def test_flsvi_learns_to_open_the_lock():
