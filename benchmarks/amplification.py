@@ -19,16 +19,17 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from benchmarks.cache import kept
 from benchmarks.training import changed
 from shiftlab.features.last_layer import last_layer
 from shiftlab.features.networks import Agent, Network
 from shiftlab.offline import Actor, FeatureMap, Moments, Transitions, accumulate, diagnose, lstd
+from shiftlab.offline.fits import rmse
 from shiftlab.offline.policies import Noisy, Uniform
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.config.sweep import Sweep
 from shiftlab.pipeline.experiment.job import Job
 from shiftlab.pipeline.experiment.train import checkpoints, training_plan
-from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.policies.saved import load_agent, save_agent
 from shiftlab.pipeline.simulators.rollouts import collect
 from shiftlab.pipeline.simulators.values import Rollouts, Visited
@@ -59,22 +60,13 @@ def job(env: str, seed: int = 0, *overrides: str) -> Job:
     return Job(Sweep.compose(settings, None, multirun=False).jobs[0])
 
 
-def kept[T](
-    name: str, make: Callable[[], T], save: Callable[[Path, T], None], load: Callable[[Path], T]
-) -> T:
-    if not (path := STATE / name).exists():
-        with drafted(path) as draft:
-            save(draft, make())
-    return load(path)
-
-
 def rows(env: str, name: str, policy: Actor, count: int) -> Transitions:
     def play() -> Transitions:
         return Transitions.concatenate(
             collect(job(env).task, policy, count, job(env).stream("collect", name))
         )
 
-    return kept(f"{env}/{name}.rows", play, save_transitions, load_transitions)
+    return kept(STATE / f"{env}/{name}.rows", play, save_transitions, load_transitions)
 
 
 def random_rows(env: str, name: str, count: int) -> Transitions:
@@ -87,7 +79,7 @@ def truth(env: str, name: str, policy: Agent) -> Visited:
     config = job(env).config
     rollouts = Rollouts(job(env).task, EPISODES, job(env).stream("truth"), config.gamma, TOLERANCE)
     arrays = kept(
-        f"{env}/{name}.truth",
+        STATE / f"{env}/{name}.truth",
         lambda: vars(rollouts.states(policy, config.truth.window)[2]),
         save_arrays,
         load_arrays,
@@ -211,8 +203,8 @@ def measure(case: Case) -> dict[str, float]:
     mixed = own + case.moments(case.random)
 
     def error(moments: Moments) -> float:
-        errors = [phi @ lstd(moments, config.gamma, ridge) - visited.returns for ridge in config.ridge]
-        return np.sqrt(np.mean(np.square(errors), axis=1)).min()
+        values = np.array([phi @ lstd(moments, config.gamma, ridge) for ridge in config.ridge])
+        return float(rmse(values, visited.returns).min())
 
     def q(states: Array, actions: Array) -> Array:
         return agent.critics[0](agent.critic_inputs(states, actions))[:, 0].astype(float)
@@ -238,7 +230,10 @@ def measure(case: Case) -> dict[str, float]:
 
 def measured(env: str, name: str, case: Callable[[], Case]) -> dict[str, Any]:
     found = kept(
-        f"{env}/{name}.json", lambda: measure(case()), write_json, lambda file: json.loads(file.read_text())
+        STATE / f"{env}/{name}.json",
+        lambda: measure(case()),
+        write_json,
+        lambda file: json.loads(file.read_text()),
     )
     return {"env": env, **found, "amplification": found["mixed"] / found["own"]}
 
@@ -254,7 +249,9 @@ def measure_shipped(env: str, number: int, change: str = "none") -> dict[str, An
 
 def measure_refitted(env: str, number: int, n_steps: int) -> dict[str, Any]:
     name = f"refitted-{number}-{n_steps}"
-    agent = kept(f"{env}/{name}.agent", partial(refitted, env, number, n_steps), save_agent, load_agent)
+    agent = kept(
+        STATE / f"{env}/{name}.agent", partial(refitted, env, number, n_steps), save_agent, load_agent
+    )
     labels = {"kind": "refitted", "target": number, "n_steps": n_steps}
     return labels | measured(env, name, partial(Case.of, env, f"shipped-{number}", agent))
 
@@ -262,7 +259,10 @@ def measure_refitted(env: str, number: int, n_steps: int) -> dict[str, Any]:
 def measure_trained(steps: int, seed: int, penalty: float, n_steps: int) -> dict[str, Any]:
     name = f"trained-{n_steps}-{penalty}-{seed}-{steps}"
     agent = kept(
-        f"hopper/{name}.agent", partial(trained, n_steps, penalty, seed, steps), save_agent, load_agent
+        STATE / f"hopper/{name}.agent",
+        partial(trained, n_steps, penalty, seed, steps),
+        save_agent,
+        load_agent,
     )
     labels = {"kind": "trained", "steps": steps, "seed": seed, "penalty": penalty, "n_steps": n_steps}
     return labels | measured("hopper", name, partial(Case.of, "hopper", name, agent))

@@ -14,6 +14,7 @@ from benchmarks.accuracy.scores import summary
 from shiftlab.offline import Problem
 from shiftlab.pipeline.evaluate import evaluate
 from shiftlab.pipeline.evaluate.methods import DEFAULT, LINEAR, Methods
+from shiftlab.pipeline.folders import drafted
 from shiftlab.pipeline.threads import use_one_thread
 
 PEER, PEER_STEPS = "d3rlpy", 30_000
@@ -60,9 +61,8 @@ def main() -> None:
                     "truths": contents.truths,
                     "errors": contents.errors,
                 }
-                file.parent.mkdir(parents=True, exist_ok=True)
-                (draft := file.with_suffix(".draft")).write_text(json.dumps(found, default=float))
-                draft.replace(file)
+                with drafted(file) as draft:
+                    draft.write_text(json.dumps(found, default=float))
                 print(f"{method} on {cell.name}: {found['seconds']:.0f} s", flush=True)
             kind = ", MuJoCo" if cell.task in MUJOCO else ", classic"
             suite = cell.suite + kind * (cell.suite in ("noisy", "own"))

@@ -10,11 +10,13 @@ import numpy as np
 from benchmarks.accuracy import exact
 from benchmarks.accuracy.policies import Blind, Dope, of_task
 from benchmarks.accuracy.worlds import LANES, World
+from benchmarks.cache import kept
 from shiftlab.offline import Policy, Transitions
 from shiftlab.offline.policies import Noisy, Uniform
 from shiftlab.offline.transitions import Array
 from shiftlab.pipeline.seeds import stream
 from shiftlab.pipeline.simulators.task import Task
+from shiftlab.pipeline.store.formats import load_arrays, load_transitions, save_arrays, save_transitions
 
 # Thresholds and hyperparameters come from these alone. Every other task is a test task.
 DEVELOPMENT = {"cartpole", "pendulum", "walker2d", "halfcheetah", "garnet", "regulator"}
@@ -129,17 +131,17 @@ def _policies(task: str, state: Path) -> dict[str, Policy]:
 def _simulated(
     state: Path, world: World, cell: Cell, sources: list[tuple[Policy, int]], policies: dict[str, Policy]
 ) -> Contents:
-    data = Transitions(**_kept(state / "logs" / cell.name, lambda: vars(world.log(sources, cell.name))))
+    log = partial(world.log, sources, cell.name)
+    data = kept(state / "logs" / f"{cell.name}.rows", log, save_transitions, load_transitions)
     variant, truths, errors = cell.log if cell.suite == "rough" else "plain", [], []
     # A classic task is played from every logged start. MuJoCo's starts hardly differ, and cost more.
     sampled, started = cell.task in MUJOCO, data.episodes[data.starts]
     episodes, waves = (MUJOCO_EPISODES, 1) if sampled else (LANES, started.max() // LANES + 1)
 
     def played(name: str, wave: int) -> Array:
-        place = state / "truths" / f"{cell.task}-{variant}-{name}-{wave}"
-        return _kept(place, lambda: {"returns": world.returns(policies[name], cell.gamma, episodes, wave)})[
-            "returns"
-        ]
+        place = state / "truths" / f"{cell.task}-{variant}-{name}-{wave}.truth"
+        play = partial(world.returns, policies[name], cell.gamma, episodes, wave)
+        return kept(place, lambda: {"returns": play()}, save_arrays, load_arrays)["returns"]
 
     for name, policy in policies.items():
         returns = np.concatenate([played(name, wave) for wave in range(waves)])
@@ -149,11 +151,3 @@ def _simulated(
             (sampled or world.random or policy.samples) * returns.std(ddof=1) / np.sqrt(len(returns))
         )
     return Contents(data, policies, truths, errors)
-
-
-def _kept(place: Path, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    if not (file := place.with_suffix(".npz")).exists():
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(draft := place.with_suffix(".draft.npz"), **make())
-        draft.rename(file)
-    return dict(np.load(file))

@@ -28,8 +28,8 @@ def _estimates(cell: dict) -> pd.DataFrame:
         frame["regret"] = (truth.max() - truth[value.fillna(-np.inf).argmax()]) / np.ptp(truth)
     if "interval" in found:
         low, high = np.array([each or [None, None] for each in found.interval], float).T
-        # An end that is missing is unbounded.
         slack = slack + CUT * np.abs(truth).max() * (cell["suite"] != "small")
+        # An end that is missing is unbounded.
         frame["holds"] = ~((truth + slack < low) | (truth - slack > high))
         frame["half-width"] = np.nan_to_num((high - low) / 2 / np.abs(truth), nan=np.inf)
         reliable, off = found.verdict == "reliable", (value - truth).abs() / np.abs(truth)
